@@ -1,0 +1,1 @@
+"""Events, readers, injection, the engine, metrics and the run folder."""

@@ -1,0 +1,120 @@
+"""What the engine asks of a detector. `firstalarm.detectors` adapts other kinds of model to it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstalarm.replay.events import Bools, Events, Floats, Layout
+from firstalarm.replay.records import Record, as_records
+
+# A detector's own encoding of events: any array with a row per event.
+Rows = NDArray[Any]
+NEVER = sys.maxsize
+
+
+class Training(Protocol):
+    """The events to fit on, each with True for an attack. It can be read many times, and may be empty."""
+
+    layout: Layout
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[tuple[Events, Bools]]: ...
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Scores batches of events. Subclass it to get the defaults.
+
+    For each stretch of the stream the engine calls `observe`, then `score` on the rows it got, and
+    later perhaps `learn` or `learn_labelled` on those same rows. A higher score is odder.
+    """
+
+    # Whether `fit` wants attacks. If not, it gets benign traffic only.
+    supervised: bool = False
+    # Whether it takes `learn` and `learn_labelled` during the replay. Each kind of lesson comes in order,
+    # but one that takes both must not depend on how the two interleave.
+    learns: bool = False
+    learns_labels: bool = False
+    # All that it remembers of the events just gone by, or None. `observe` replaces this object and never
+    # alters it, so that putting the old one back undoes an observation.
+    lookback: Any = None
+
+    def fit(self, training: Training) -> None:
+        """Learn from the training period. Called once, first."""
+
+    def observe(self, events: Events) -> Rows:
+        """Encode the next events of the stream. A row may depend on earlier events, never on later ones."""
+        return events.values
+
+    def score(self, rows: Rows) -> Floats:
+        """A score for each row, from that row alone. It changes nothing."""
+
+    def explain(self, rows: Rows) -> list[str] | None:
+        """Why each row is odd, in plain words."""
+        return None
+
+    def learn(self, rows: Rows) -> None:
+        """Take rows as normal."""
+
+    def learn_labelled(self, rows: Rows, labels: Bools) -> None:
+        """Take rows whose labels have arrived."""
+
+    def patience(self) -> int:
+        """How many more rows it must learn before any score could change.
+
+        The engine scores that far ahead in one batch, and may then deliver more rows than that at once.
+        """
+        return 1
+
+    def reset(self) -> None:
+        """The stream breaks here: forget the events just gone by, and keep what was learnt."""
+        self.lookback = None
+
+    def close(self) -> None:
+        """The replay is over: release any process or file."""
+
+
+class RecordDetector(Detector):
+    """A detector that takes one dict at a time. The engine runs it in a loop without arrays."""
+
+    score_record: Callable[[Record], float]
+    # Called as (record) if it `learns`, and as (record, label) if it `learns_labels`.
+    learn_record: Callable[..., object]
+
+    def observe(self, events: Events) -> Rows:
+        return as_records(events)
+
+    def score(self, rows: Rows) -> Floats:
+        return np.array([self.score_record(record) for record in rows], np.float64)
+
+    def learn(self, rows: Rows) -> None:
+        for record in rows:
+            self.learn_record(record)
+
+    def learn_labelled(self, rows: Rows, labels: Bools) -> None:
+        for record, label in zip(rows, labels.tolist(), strict=True):
+            self.learn_record(record, label)
+
+
+def gather(training: Training, limit: int) -> tuple[Events, Bools]:
+    """The training events in memory: all of them, or evenly spaced stretches that total about `limit`."""
+    stretch = max(1, min(256, limit // 64))
+    stride = max(1.0, len(training) / limit)
+    none = np.empty(0, np.int64)
+    pieces = [Events(training.layout, none, np.empty((0, len(training.layout.features))), none, none > 0)]
+    labels = [none > 0]
+    seen = 0
+    for events, attack in training:
+        if stride > 1:
+            positions = np.arange(seen, seen + len(events))
+            seen += len(events)
+            kept = positions // stretch % stride < 1
+            events, attack = events[kept], attack[kept]
+            events.after_break |= positions[kept] % stretch == 0
+        pieces.append(events)
+        labels.append(attack)
+    return Events.concat(pieces), np.concatenate(labels)

@@ -1,0 +1,134 @@
+"""A whole run: train a detector for each script, replay, and fill a run folder."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firstalarm.replay import folder
+from firstalarm.replay.contract import Detector
+from firstalarm.replay.engine import Engine, Stage, Watcher, no_progress
+from firstalarm.replay.environment import environment
+from firstalarm.replay.episodes import NO_EPISODE
+from firstalarm.replay.events import Chunk, Ints, Kind, Layout
+from firstalarm.replay.lane import Lane, Progress
+from firstalarm.replay.recording import save_calibrations, write_results
+from firstalarm.replay.scores import Roster, Scored, ScoresWriter, read_scores
+from firstalarm.replay.script import Script
+from firstalarm.replay.settings import Settings
+from firstalarm.replay.units import SECOND, format_time
+
+
+def lane_facts(lane: Lane) -> dict[str, Any]:
+    """A lane's entry in run.json: all that the metrics need besides the scores."""
+    script, learner = lane.script, lane.learner
+    capture, periods, rules = script.capture, script.periods, script.rules
+    before = periods.episodes[periods.episodes.first_position < periods.train_end]
+    last_starts = dict(zip(before.attack.tolist(), before.last_start.tolist(), strict=True))
+    held_out = set(script.held_out)
+    return {
+        "threshold": lane.threshold,
+        "budget": rules.budget,
+        "calibration": lane.calibration_report,
+        "episode_gap_s": rules.episode_gap / SECOND,
+        "hold_off_s": rules.hold_off / SECOND,
+        "resolution_s": capture.resolution and capture.resolution / SECOND,
+        "training_events": periods.train_end,
+        "fitted_events": lane.fitted_events,
+        "replay_start": format_time(capture.time_at(periods.train_end)),
+        "features": list(script.view.layout.features),
+        "learns": learner.learns,
+        "labels_arrive": learner.delay is not None,
+        "depends_on_threshold": learner.depends_on_threshold,
+        "attacks": {
+            attack.name: {
+                "category": attack.category,
+                "description": attack.description,
+                "held_out": attack in held_out,
+                "trained_on": lane.seen[attack.name],
+                "last_start_in_training_ns": last_starts.get(code),
+            }
+            for code, attack in enumerate(script.attacks)
+        },
+    }
+
+
+def top_threshold(lanes: dict[Kind, dict[str, Any]]) -> float | dict[Kind, float]:
+    thresholds = {kind: lane["threshold"] for kind, lane in lanes.items()}
+    return thresholds if len(thresholds) > 1 else float(*thresholds.values())
+
+
+def _record_keys(events: Chunk | Scored, first_file: int = 0) -> Ints:
+    return (events.source.astype(np.int64) - first_file) << 40 | events.record
+
+
+@dataclass
+class Experiment:
+    scripts: Sequence[Script]
+    # Gives a new, untrained detector for events of this layout.
+    make_detector: Callable[[Layout], Detector]
+    settings: Settings
+    progress: Progress = no_progress
+    stages: Sequence[Stage] = ()
+    watchers: Sequence[Watcher] = ()
+    chunk_size: int | None = None
+    lanes: list[Lane] = field(default_factory=list, init=False)
+
+    def _trained(self, script: Script, stack: ExitStack) -> Lane:
+        detector = stack.enter_context(closing(self.make_detector(script.view.layout)))
+        lane = Lane(script, detector, self.settings, self.chunk_size)
+        lane.train(self.progress)
+        return lane
+
+    def _placebo_control(self, script: Script, stack: ExitStack) -> tuple[int, int]:
+        """Replay without the placebos. Counts the events that they stood in for, and the flags on those."""
+        splices = [injection.splice for injection in script.injections if injection.attack is None]
+        if not splices:
+            return 0, 0
+        # A packet placebo is compared with the packets that it displaced; copied flows with their originals.
+        originals = [
+            script.capture.read(int(s.displaced[0]), int(s.displaced[-1]) + 1, values=False)[s.displaced - s.displaced[0]]
+            if len(s.displaced) else s.events
+            for s in splices
+        ]
+        keys, copies = np.unique(np.concatenate(list(map(_record_keys, originals))), return_counts=True)
+        flagged = 0
+        for scored in Engine([self._trained(script.without_placebo(), stack)], progress=self.progress):
+            hits = scored[scored.flagged & (scored.episode == NO_EPISODE)]
+            flagged += int(copies[np.isin(keys, _record_keys(hits, script.first_file))].sum())
+        return int(copies.sum()), flagged
+
+    def run(self, path: Path, described: dict[str, Any]) -> dict[str, Any]:
+        """Fill the folder, but for run.json, and return that. `described` joins its `settings`."""
+        roster = Roster.concat([script.roster for script in self.scripts])
+        files = [file for script in self.scripts for file in script.files]
+        with ExitStack() as stack:
+            self.lanes = [self._trained(script, stack) for script in self.scripts]
+            engine = Engine(self.lanes, self.stages, self.watchers, self.progress)
+            with ScoresWriter(path / folder.SCORES, roster, files) as writer:
+                for scored in engine:
+                    writer.add(scored)
+                    # A stage may have delayed an event past the end that was planned for its episode.
+                    if self.stages:
+                        own = scored.episode != NO_EPISODE
+                        np.maximum.at(roster.end, scored.episode[own], scored.time[own])
+            control = np.sum([self._placebo_control(script, stack) for script in self.scripts], axis=0)
+        save_calibrations(path, {lane.script.capture.kind: lane.calibration for lane in self.lanes if lane.calibration})
+        lanes = {lane.script.capture.kind: lane_facts(lane) for lane in self.lanes}
+        run = {
+            "format": folder.FORMAT,
+            "settings": described | asdict(self.settings),
+            "inputs": [asdict(source) for script in self.scripts for source in script.capture.inputs],
+            "files": files,
+            "environment": environment(),
+            "threshold": top_threshold(lanes),
+            "lanes": lanes,
+            "compute": engine.compute.summary(),
+        }
+        results = run["results"] = write_results(path, run, lambda: read_scores(path / folder.SCORES, files), roster)
+        if "placebo" in results:
+            results["placebo"] |= {"control_events": int(control[0]), "control_flagged": int(control[1])}
+        return run

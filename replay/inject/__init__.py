@@ -1,0 +1,1 @@
+"""Adding attack episodes to a running stream, without leaving a seam that a detector could find instead."""

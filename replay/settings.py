@@ -1,0 +1,72 @@
+"""The settings of a run, as the user gives them and as the engine needs them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from firstalarm.replay.budget import Budget
+from firstalarm.replay.errors import InputError, unknown_name
+from firstalarm.replay.events import Kind
+from firstalarm.replay.units import parse_duration
+
+LearnMode = Literal["all", "unflagged", "frozen"]
+LabelSource = Literal["all", "flagged", "alarms"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How flags are judged, for one kind of event. Durations are nanoseconds."""
+
+    episode_gap: int
+    hold_off: int
+    # None when the threshold was given.
+    budget: str | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the `firstalarm replay` option of the same name. None is the default for the capture."""
+
+    train: str | None = None
+    hold_out: tuple[str, ...] = ()
+    inject: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    budget: str | None = None
+    threshold: float | None = None
+    episode_gap: str | None = None
+    hold_off: str = "60s"
+    learn: LearnMode = "all"
+    label_delay: str | None = None
+    labels_for: LabelSource = "all"
+    align: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and self.threshold is not None:
+            raise InputError("give --budget or --threshold, not both.")
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise InputError(f"--threshold: {self.threshold} is not a finite number.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed: {self.seed} is not between 0 and {2**32 - 1}.")
+        if self.learn not in get_args(LearnMode):
+            raise unknown_name("--learn mode", self.learn, get_args(LearnMode))
+        if self.labels_for not in get_args(LabelSource):
+            raise unknown_name("--labels-for choice", self.labels_for, get_args(LabelSource))
+        if self.delay is None and self.labels_for != "all":
+            raise InputError("--labels-for needs --label-delay, since without it no label arrives.")
+        self.rules("packet", timed=True)
+
+    @property
+    def delay(self) -> int | None:
+        return None if self.label_delay is None else parse_duration(self.label_delay, "--label-delay")
+
+    def rules(self, kind: Kind, timed: bool) -> Rules:
+        budget = self.budget or ("1/h,1%" if kind == "packet" and timed else "0.4%")
+        if Budget.parse(budget).per_hour is not None and not timed:
+            raise InputError("--budget: the table has no time, so give a false-positive rate such as 0.4%.")
+        gap = self.episode_gap or ("30s" if kind == "packet" else "1h")
+        return Rules(
+            parse_duration(gap, "--episode-gap"),
+            parse_duration(self.hold_off, "--hold-off"),
+            budget if self.threshold is None else None,
+        )

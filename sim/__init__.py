@@ -1,0 +1,1 @@
+"""The simulated gas pipeline and its attackers."""
