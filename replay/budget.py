@@ -68,7 +68,9 @@ class Calibration:
         chosen = 0
         if budget.per_hour is not None:
             allowances.append(math.floor(budget.per_hour * self.quiet_time / HOUR))
-            chosen = bisect_left(candidates, True, key=lambda t: self.false_alarms(t, hold_off) <= allowances[-1])
+            chosen = bisect_left(
+                candidates, True, key=lambda t: self.false_alarms(t, hold_off) <= allowances[-1]
+            )
         threshold = max(float(candidates[chosen]), -np.finfo(float).max)
         return threshold, {
             "benign_events": len(ranked),

@@ -152,7 +152,9 @@ class CaptureBuilder:
         code = self._codes.setdefault(attack.name.casefold(), len(self._attacks))
         if code == len(self._attacks):
             if code == MAX_ATTACKS:
-                raise InputError(f"more than {MAX_ATTACKS:,} different attack names: is this the label column?")
+                raise InputError(
+                    f"more than {MAX_ATTACKS:,} different attack names: is this the label column?"
+                )
             self._attacks.append(attack)
         return code
 
@@ -171,7 +173,9 @@ class CaptureBuilder:
     def finish(self, path: str, sha256: str, format: str, **details: Any) -> Capture:
         """`details` are the optional fields of `Capture`."""
         if not len(self):
-            causes = "".join(f"; {count:,} skipped: {cause}" for cause, count in self.skipped.items() if count)
+            causes = "".join(
+                f"; {count:,} skipped: {cause}" for cause, count in self.skipped.items() if count
+            )
             raise InputError(f"{path}: there are no events in it{causes}.")
         source = Input(path, sha256, format, len(self), dict(+self.skipped), dict(+self.notes))
         ticks = (MINUTE, SECOND, 10**6, 10**3, 1)
@@ -216,7 +220,9 @@ def unite(captures: Sequence[Capture]) -> Capture:
     if not timed:
         # With no clock, the only order is the order given.
         offsets = np.cumsum([0, *map(len, captures)]) * SECOND
-        captures = [replace(capture, shift=int(offset)) for capture, offset in zip(captures, offsets, strict=False)]
+        captures = [
+            replace(capture, shift=int(offset)) for capture, offset in zip(captures, offsets, strict=False)
+        ]
     united = CaptureBuilder(first.kind, timed=timed)
     features = list(dict.fromkeys(name for capture in captures for name in capture.layout.features))
     for chunk in merge([_recoded(capture, n, united, features) for n, capture in enumerate(captures)]):

@@ -45,6 +45,7 @@ class Detector(Protocol):
 
     def fit(self, training: Training) -> None:
         """Learn from the training period. Called once, first."""
+        return
 
     def observe(self, events: Events) -> Rows:
         """Encode the next events of the stream. A row may depend on earlier events, never on later ones."""
@@ -59,9 +60,11 @@ class Detector(Protocol):
 
     def learn(self, rows: Rows) -> None:
         """Take rows as normal."""
+        return
 
     def learn_labelled(self, rows: Rows, labels: Bools) -> None:
         """Take rows whose labels have arrived."""
+        return
 
     def patience(self) -> int:
         """How many more rows it must learn before any score could change.
@@ -76,6 +79,7 @@ class Detector(Protocol):
 
     def close(self) -> None:
         """The replay is over: release any process or file."""
+        return
 
 
 class RecordDetector(Detector):

@@ -33,7 +33,9 @@ class ComputeDelay:
     def add(self, times: Ints, spent: int) -> None:
         """A batch's time is shared equally among its events."""
         arrival, work = times - times[0], np.arange(len(times) + 1) * (spent / len(times))
-        done = np.maximum(np.maximum.accumulate(arrival - work[:-1]), self._free_at - int(times[0])) + work[1:]
+        done = (
+            np.maximum(np.maximum.accumulate(arrival - work[:-1]), self._free_at - int(times[0])) + work[1:]
+        )
         self._free_at = int(times[0]) + round(done[-1])
         self._longest = max(self._longest, (done - arrival).max())
         self._total += (done - arrival).sum()
@@ -66,7 +68,9 @@ class Engine:
 
     def __iter__(self) -> Iterator[Scored]:
         scripts = [lane.script for lane in self.lanes]
-        total = sum((script.replay_end or len(script.capture)) - script.periods.train_end for script in scripts)
+        total = sum(
+            (script.replay_end or len(script.capture)) - script.periods.train_end for script in scripts
+        )
         done = 0
         for chunks in rounds([self._stream(lane) for lane in self.lanes]):
             began = time.perf_counter_ns()

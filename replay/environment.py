@@ -8,7 +8,10 @@ from typing import Any
 
 # Import name and distribution of each package that can affect a score.
 _PACKAGES = {
-    **{name: name for name in ("firstalarm", "numpy", "pyarrow", "numba", "scipy", "river", "torch", "lightgbm")},
+    **{
+        name: name
+        for name in ("firstalarm", "numpy", "pyarrow", "numba", "scipy", "river", "torch", "lightgbm")
+    },
     **{"sklearn": "scikit-learn", "xgboost": "xgboost", "pysad": "pysad", "shap": "shap"},
 }
 

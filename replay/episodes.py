@@ -1,5 +1,6 @@
 """Grouping the events of an attack into episodes."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -44,7 +45,7 @@ class Episodes(Columns):
         rows = self[np.lexsort((self.time, self.attack))]
         opens = np.ones(len(rows), bool)
         edges = [0, *(np.flatnonzero(np.diff(rows.attack)) + 1), len(rows)]
-        for first, last in zip(edges, edges[1:], strict=False):
+        for first, last in itertools.pairwise(edges):
             reach = np.maximum.accumulate(rows.last_start[first : last - 1])
             opens[first + 1 : last] = rows.time[first + 1 : last] - reach > gap
         heads = np.flatnonzero(opens)

@@ -71,7 +71,9 @@ class Columns:
         if len(pieces) == 1:
             return pieces[0]
         columns = zip(*(piece._parts() for piece in pieces), strict=True)
-        return cls(*[np.concatenate(parts) if type(parts[0]) is np.ndarray else parts[0] for parts in columns])
+        return cls(
+            *[np.concatenate(parts) if type(parts[0]) is np.ndarray else parts[0] for parts in columns]
+        )
 
     def in_time_order(self) -> Self:
         """Sorted by time. Ties keep their order."""
@@ -122,7 +124,12 @@ class Chunk(Columns):
     @classmethod
     def of(cls, time: Ints, values: Floats, **columns: Any) -> "Chunk":
         """A chunk of benign, recorded packets, but for the columns given (arrays or single values)."""
-        given = {"time": time, "start": time, "attack": BENIGN, "injection": RECORDED} | columns
+        given: dict[str, Any] = {
+            "time": time,
+            "start": time,
+            "attack": BENIGN,
+            "injection": RECORDED,
+        } | columns
         arrays: dict[str, Any] = {}
         for name, dtype in CHUNK_TYPES.items():
             column = np.asarray(given.pop(name, 0), dtype)

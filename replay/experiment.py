@@ -90,8 +90,11 @@ class Experiment:
             return 0, 0
         # A packet placebo is compared with the packets that it displaced; copied flows with their originals.
         originals = [
-            script.capture.read(int(s.displaced[0]), int(s.displaced[-1]) + 1, values=False)[s.displaced - s.displaced[0]]
-            if len(s.displaced) else s.events
+            script.capture.read(int(s.displaced[0]), int(s.displaced[-1]) + 1, values=False)[
+                s.displaced - s.displaced[0]
+            ]
+            if len(s.displaced)
+            else s.events
             for s in splices
         ]
         keys, copies = np.unique(np.concatenate(list(map(_record_keys, originals))), return_counts=True)
@@ -116,7 +119,9 @@ class Experiment:
                         own = scored.episode != NO_EPISODE
                         np.maximum.at(roster.end, scored.episode[own], scored.time[own])
             control = np.sum([self._placebo_control(script, stack) for script in self.scripts], axis=0)
-        save_calibrations(path, {lane.script.capture.kind: lane.calibration for lane in self.lanes if lane.calibration})
+        save_calibrations(
+            path, {lane.script.capture.kind: lane.calibration for lane in self.lanes if lane.calibration}
+        )
         lanes = {lane.script.capture.kind: lane_facts(lane) for lane in self.lanes}
         run = {
             "format": folder.FORMAT,
@@ -128,7 +133,9 @@ class Experiment:
             "lanes": lanes,
             "compute": engine.compute.summary(),
         }
-        results = run["results"] = write_results(path, run, lambda: read_scores(path / folder.SCORES, files), roster)
+        results = run["results"] = write_results(
+            path, run, lambda: read_scores(path / folder.SCORES, files), roster
+        )
         if "placebo" in results:
             results["placebo"] |= {"control_events": int(control[0]), "control_flagged": int(control[1])}
         return run

@@ -24,7 +24,7 @@ ALARMS = "alarms.jsonl"
 ROSTER = "roster.parquet"
 CALIBRATION = "calibration.parquet"
 REPORT = "report.html"
-# A spreadsheet runs a cell that starts with one of these. The apostrophe is here so that the guard can be undone.
+# A spreadsheet runs a cell that starts with one of these. With the apostrophe, the guard can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -70,7 +70,10 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]])
         writer = csv.writer(file)
         for row in ([columns], rows):
             writer.writerows(
-                [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in cells]
+                [
+                    f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+                    for cell in cells
+                ]
                 for cells in row
             )
 
@@ -80,7 +83,11 @@ def read_csv(path: Path, texts: Sequence[str]) -> "pd.DataFrame":
     import pandas as pd
 
     frame = pd.read_csv(
-        path, dtype=dict.fromkeys(texts, "string"), keep_default_na=False, na_values=[""], float_precision="round_trip"
+        path,
+        dtype=dict.fromkeys(texts, "string"),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
     )
     return frame.assign(**{name: frame[name].str.removeprefix("'") for name in texts})
 
@@ -94,5 +101,7 @@ def read_run(folder: Path) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RUN}: the file is damaged ({error}).") from error
     if version > FORMAT:
-        raise InputError(f"{folder}: it has format {version}, from a newer firstalarm. This one reads up to {FORMAT}.")
+        raise InputError(
+            f"{folder}: it has format {version}, from a newer firstalarm. This one reads up to {FORMAT}."
+        )
     return run

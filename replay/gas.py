@@ -54,7 +54,9 @@ def byte_sum(field: str, values: Floats) -> Ints:
     present = np.nan_to_num(values, nan=0.0, posinf=np.inf, neginf=-np.inf)
     with np.errstate(over="ignore", invalid="ignore"):
         encoded = present.astype(np.float32 if field in _FLOAT_FIELDS else np.uint16)
-    return np.asarray(encoded.view(np.uint8).reshape(len(values), encoded.itemsize).sum(axis=1, dtype=np.int64))
+    return np.asarray(
+        encoded.view(np.uint8).reshape(len(values), encoded.itemsize).sum(axis=1, dtype=np.int64)
+    )
 
 
 class GasDialect:

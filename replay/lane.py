@@ -1,24 +1,21 @@
 """One kind of event on its way through one instance of the detector: training, then scoring."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from firstalarm.replay.budget import Budget, Calibration
-from firstalarm.replay.capture import Attack, Capture
 from firstalarm.replay.contract import Detector
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.errors import DetectorError, InputError
-from firstalarm.replay.events import BENIGN, RECORDED, Bools, Chunk, View
-from firstalarm.replay.inject.plan import Injection, injected
+from firstalarm.replay.events import BENIGN, Bools, Chunk
 from firstalarm.replay.learning import Learner, ScoringError, Verdicts, blamed_on_detector
-from firstalarm.replay.periods import ChunkTraining, Periods
-from firstalarm.replay.scores import KINDS, Roster, Scored
+from firstalarm.replay.periods import ChunkTraining
+from firstalarm.replay.scores import KINDS, Scored
 from firstalarm.replay.script import Script
-from firstalarm.replay.settings import Rules, Settings
+from firstalarm.replay.settings import Settings
 from firstalarm.replay.spans import Silences
 from firstalarm.replay.units import format_time
 
@@ -28,7 +25,9 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class Lane:
-    def __init__(self, script: Script, detector: Detector, settings: Settings, chunk_size: int | None = None) -> None:
+    def __init__(
+        self, script: Script, detector: Detector, settings: Settings, chunk_size: int | None = None
+    ) -> None:
         self.script, self.detector, self.chunk_size = script, detector, chunk_size
         self.learner = Learner(detector, settings, script.rules.hold_off)
         self._given_threshold = settings.threshold
@@ -52,7 +51,9 @@ class Lane:
         for chunk in periods.fitting(benign_only, values=False):
             self.fitted_events += len(chunk)
             codes, counts = np.unique(chunk.attack[chunk.attack != BENIGN], return_counts=True)
-            self.seen.update({self.script.attacks[c].name: int(n) for c, n in zip(codes, counts, strict=True)})
+            self.seen.update(
+                {self.script.attacks[c].name: int(n) for c, n in zip(codes, counts, strict=True)}
+            )
 
         def chunks() -> Iterator[Chunk]:
             done = 0
@@ -86,14 +87,17 @@ class Lane:
         self._break_if(periods.cut_at(periods.train_end, False))
         time = np.concatenate(times)
         if len(time):
-            self.calibration = Calibration(time, np.concatenate(scores), ~spans.contains(time), silences.quiet(spans).duration)
+            self.calibration = Calibration(
+                time, np.concatenate(scores), ~spans.contains(time), silences.quiet(spans).duration
+            )
         if rules.budget is None:
             assert self._given_threshold is not None
             self.learner.threshold = self._given_threshold
         elif self.calibration is None:
             raise InputError(
-                f"{self.script.capture.name}: there are no benign events to calibrate on in the last quarter of the "
-                f"training period ({periods.train_end:,} events). Give a longer --train, or a --threshold."
+                f"{self.script.capture.name}: there are no benign events to calibrate on in the last "
+                f"quarter of the training period ({periods.train_end:,} events). "
+                "Give a longer --train, or a --threshold."
             )
         else:
             self.learner.threshold, self.calibration_report = self.calibration.threshold_for(
@@ -113,12 +117,16 @@ class Lane:
     def _after_label(self, chunk: Chunk, labelled: Bools) -> Bools:
         if self.learner.delay is None:
             return labelled
-        rows = np.flatnonzero(labelled & (chunk.attack != BENIGN) & (self._first_label[chunk.attack] == _NEVER))
+        rows = np.flatnonzero(
+            labelled & (chunk.attack != BENIGN) & (self._first_label[chunk.attack] == _NEVER)
+        )
         codes, firsts = np.unique(chunk.attack[rows], return_index=True)
         self._first_label[codes] = chunk.time[rows[firsts]] + self.learner.delay
         teacher = np.full(len(self._first_label), -1)
         teacher[codes] = rows[firsts]
-        return np.asarray((chunk.time >= self._first_label[chunk.attack]) & (np.arange(len(chunk)) > teacher[chunk.attack]))
+        return np.asarray(
+            (chunk.time >= self._first_label[chunk.attack]) & (np.arange(len(chunk)) > teacher[chunk.attack])
+        )
 
     def score(self, chunk: Chunk) -> Scored:
         """Score the next chunk of the replay."""

@@ -87,7 +87,7 @@ class Learner:
         return picks_events or (self.delay is not None and self._settings.labels_for != "all")
 
     def run(self, events: Events, labels: Bools, calibrating: bool = False) -> Verdicts:
-        """Score the next events. While calibrating, truth is known: it learns as normal only what is benign."""
+        """Score the next events. While calibrating, it learns as normal only what is benign."""
         count = len(events)
         verdicts = Verdicts(np.empty(count), np.zeros(count, bool), np.empty(count, object))
         by_record = isinstance(self.detector, RecordDetector)
@@ -116,7 +116,9 @@ class Learner:
         if not np.isfinite(numbers).all():
             if (bad := np.isnan(numbers)).any():
                 row = int(bad.argmax())
-                raise ScoringError(rows.start + row, f"returned {'None' if scores[row] is None else 'NaN'}", True)
+                raise ScoringError(
+                    rows.start + row, f"returned {'None' if scores[row] is None else 'NaN'}", True
+                )
             numbers = numbers.clip(-_LARGEST, _LARGEST)
         verdicts.scores[rows] = numbers
         return numbers > self.threshold
@@ -148,9 +150,15 @@ class Learner:
                 return int(times.searchsorted(lessons.time[patience - waiting - 1]))
             waiting += len(lessons)
         own = patience - waiting - 1
-        return len(times) if own >= len(times) else max(own + 1, int(times.searchsorted(times[own] + self.delay)))
+        return (
+            len(times)
+            if own >= len(times)
+            else max(own + 1, int(times.searchsorted(times[own] + self.delay)))
+        )
 
-    def _run_batch(self, events: Events, labels: Bools, rows: slice, calibrating: bool, verdicts: Verdicts) -> int:
+    def _run_batch(
+        self, events: Events, labels: Bools, rows: slice, calibrating: bool, verdicts: Verdicts
+    ) -> int:
         self._deliver(int(events.time[rows.start]))
         rows = slice(rows.start, rows.start + self._safe_batch(events.time[rows]))
         batch = events[rows]
@@ -169,7 +177,9 @@ class Learner:
                 self.detector.learn(encoded[~refused] if refused.any() else encoded)
         return rows.stop
 
-    def _run_records(self, events: Events, labels: Bools, rows: slice, calibrating: bool, verdicts: Verdicts) -> int:
+    def _run_records(
+        self, events: Events, labels: Bools, rows: slice, calibrating: bool, verdicts: Verdicts
+    ) -> int:
         detector = self.detector
         assert isinstance(detector, RecordDetector)
         rows = slice(rows.start, min(rows.stop, rows.start + RECORDS_AT_ONCE))

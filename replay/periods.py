@@ -24,7 +24,9 @@ def boundary(capture: Capture, train: str | None) -> int:
     if number := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text):
         share = Fraction(number[1]) / (100 if number[2] else 1)
         if share >= 1:
-            raise InputError(f"--train {text} leaves nothing to replay. Give a share below 1, a duration or a time.")
+            raise InputError(
+                f"--train {text} leaves nothing to replay. Give a share below 1, a duration or a time."
+            )
         return math.floor(share * len(capture))
     if capture.resolution is None:
         raise InputError(f"--train {text}: {capture.name} has no time, so give a share such as 0.5.")

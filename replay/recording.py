@@ -18,7 +18,9 @@ from firstalarm.replay.scores import KINDS, Roster, Scored
 from firstalarm.replay.units import format_time
 
 
-def write_results(path: Path, run: Mapping[str, Any], scores: Callable[[], Iterable[Scored]], roster: Roster) -> dict[str, Any]:
+def write_results(
+    path: Path, run: Mapping[str, Any], scores: Callable[[], Iterable[Scored]], roster: Roster
+) -> dict[str, Any]:
     """Write the alarms, the episodes and the roster, and return the `results` of run.json."""
     with (path / folder.ALARMS).open("w", encoding="utf-8") as file:
         written = 0
@@ -50,12 +52,23 @@ def write_results(path: Path, run: Mapping[str, Any], scores: Callable[[], Itera
 
 def save_calibrations(path: Path, calibrations: Mapping[Kind, Calibration]) -> None:
     tables = [
-        pa.table({"kind": np.full(len(c.time), KINDS.index(kind), np.int8), "time": c.time, "score": c.score, "quiet": c.quiet})
+        pa.table(
+            {
+                "kind": np.full(len(c.time), KINDS.index(kind), np.int8),
+                "time": c.time,
+                "score": c.score,
+                "quiet": c.quiet,
+            }
+        )
         for kind, c in calibrations.items()
     ]
     if tables:
         quiet_times = {kind: str(calibration.quiet_time) for kind, calibration in calibrations.items()}
-        pq.write_table(pa.concat_tables(tables).replace_schema_metadata(quiet_times), path / folder.CALIBRATION, use_dictionary=False)
+        pq.write_table(
+            pa.concat_tables(tables).replace_schema_metadata(quiet_times),
+            path / folder.CALIBRATION,
+            use_dictionary=False,
+        )
 
 
 def load_calibrations(path: Path) -> dict[Kind, Calibration]:

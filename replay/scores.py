@@ -145,7 +145,9 @@ class ScoresWriter:
 
 def _decoded(column: pa.DictionaryArray, names: Sequence[str]) -> Ints:
     position = {name: number for number, name in enumerate(names)}
-    return np.asarray(np.array([position[name] for name in column.dictionary.to_pylist()])[column.indices.to_numpy()])
+    return np.asarray(
+        np.array([position[name] for name in column.dictionary.to_pylist()])[column.indices.to_numpy()]
+    )
 
 
 def read_scores(path: Path, files: Sequence[str]) -> Iterator[Scored]:

@@ -81,7 +81,9 @@ class Script:
 class _Draft:
     """A script whose attack names are still to be resolved, since a name may belong to another lane."""
 
-    def __init__(self, capture: Capture, settings: Settings, donors: Sequence[Capture], extra: ExtraSuppliers | None) -> None:
+    def __init__(
+        self, capture: Capture, settings: Settings, donors: Sequence[Capture], extra: ExtraSuppliers | None
+    ) -> None:
         self.capture, self.settings = capture, settings
         self.rules = settings.rules(capture.kind, capture.resolution is not None)
         self.train_end = boundary(capture, settings.train)
@@ -104,7 +106,9 @@ class _Draft:
     def script(self, held_out: set[str], features: Sequence[str], before: Sequence[Script]) -> Script:
         capture, injections = self.capture, []
         if self.requests:
-            planner = Planner(capture, self.train_end, self.episodes.spans(), self.rules.episode_gap, self.settings.seed)
+            planner = Planner(
+                capture, self.train_end, self.episodes.spans(), self.rules.episode_gap, self.settings.seed
+            )
             injections = planner.plan(self.requests, self.suppliers)
         codes = [code for code, attack in enumerate(self.attacks) if attack.name.casefold() in held_out]
         return Script(
@@ -126,11 +130,16 @@ def _features_for(capture: Capture, wanted: Sequence[str], everyone: Sequence[Ca
     def knows(capture: Capture, name: str) -> bool:
         return name.casefold() in {known.casefold() for known in (*capture.layout.features, *capture.groups)}
 
-    return [name for name in wanted if knows(capture, name) or not any(knows(other, name) for other in everyone)]
+    return [
+        name for name in wanted if knows(capture, name) or not any(knows(other, name) for other in everyone)
+    ]
 
 
 def write_scripts(
-    captures: Sequence[Capture], settings: Settings, donors: Sequence[Capture] = (), extra: ExtraSuppliers | None = None
+    captures: Sequence[Capture],
+    settings: Settings,
+    donors: Sequence[Capture] = (),
+    extra: ExtraSuppliers | None = None,
 ) -> list[Script]:
     """A script for each kind of event among the captures. `donors` are the captures of --attacks-from."""
     lanes = by_kind(captures, settings.align)
@@ -147,7 +156,9 @@ def write_scripts(
         if not request.is_placebo:
             named = find_attacks(request.name, [attack for d in drafts for attack in d.on_offer], "--inject")
             if not named:
-                raise InputError(f"--inject {request.text}: the captures have no attack to take. Add --attacks-from.")
+                raise InputError(
+                    f"--inject {request.text}: the captures have no attack to take. Add --attacks-from."
+                )
         held_out += named
         for draft in drafts:
             if request.is_placebo or set(named) & set(draft.on_offer):

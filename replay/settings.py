@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from firstalarm.replay.budget import Budget
 from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.events import Kind
+from firstalarm.replay.options import option
 from firstalarm.replay.units import parse_duration
 
 LearnMode = Literal["all", "unflagged", "frozen"]
@@ -27,19 +28,33 @@ class Rules:
 class Settings:
     """Each field is the `firstalarm replay` option of the same name. None is the default for the capture."""
 
-    train: str | None = None
-    hold_out: tuple[str, ...] = ()
-    inject: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
-    budget: str | None = None
-    threshold: float | None = None
-    episode_gap: str | None = None
-    hold_off: str = "60s"
-    learn: LearnMode = "all"
-    label_delay: str | None = None
-    labels_for: LabelSource = "all"
-    align: bool = False
-    seed: int = 0
+    train: str | None = option(
+        None, "The training period: a leading share, a duration or a time. Default: 0.5.", "0.5|12h|TIME"
+    )
+    hold_out: tuple[str, ...] = option(
+        (), "Keep an attack, a category or all of them out of training.", "ATTACK"
+    )
+    inject: tuple[str, ...] = option(
+        (),
+        "Add held-out episodes at seeded times, or one at ATTACK@TIME. `placebo` is the control.",
+        "ATTACK[:COUNT]",
+    )
+    features: tuple[str, ...] = option((), "Features or a set of them: all, time, addresses.", "NAME")
+    budget: str | None = option(
+        None, "False alarms allowed. Default: 1/h,1% for packets and 0.4% for flows.", "1/h,1%"
+    )
+    threshold: float | None = option(None, "Flag scores above this, in place of a budget.", "SCORE")
+    episode_gap: str | None = option(
+        None, "The longest pause within an episode. Default: 30s for packets, 1h for flows.", "DURATION"
+    )
+    hold_off: str = option("60s", "The time after an alarm in which no other opens.", "DURATION")
+    learn: LearnMode = option("all", "Which replayed events an online detector learns from.")
+    label_delay: str | None = option(
+        None, "Give a supervised detector each label after this long.", "DURATION"
+    )
+    labels_for: LabelSource = option("all", "Which events get a label.")
+    align: bool = option(False, "Move all captures to start together.")
+    seed: int = option(0, "Fixes injection, detectors and intervals.", "N")
 
     def __post_init__(self) -> None:
         if self.budget is not None and self.threshold is not None:

@@ -16,7 +16,15 @@ LONGEST = 36_500 * DAY
 Duration = str | float | timedelta
 
 _UNITS = {"us": 10**3, "ms": 10**6, "s": SECOND, "sec": SECOND, "m": MINUTE, "min": MINUTE, "h": HOUR}
-_UNITS |= {"second": SECOND, "minute": MINUTE, "hour": HOUR, "d": DAY, "day": DAY, "w": 7 * DAY, "week": 7 * DAY}
+_UNITS |= {
+    "second": SECOND,
+    "minute": MINUTE,
+    "hour": HOUR,
+    "d": DAY,
+    "day": DAY,
+    "w": 7 * DAY,
+    "week": 7 * DAY,
+}
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,2})?"
 _PART = re.compile(rf"\s*({_NUMBER})\s*([a-z]+)\s*")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -57,7 +65,9 @@ def to_nanoseconds(seconds: float) -> int:
 
 def natural_order(name: str) -> list[tuple[int, str]]:
     """A sort key that puts attack 2 before attack 10."""
-    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())]
+    return [
+        (int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())
+    ]
 
 
 def is_time(text: str) -> bool:

@@ -1,0 +1,81 @@
+"""The command line. Each command is a module with a function `command`, loaded only when it is named."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+import typer
+
+from firstalarm import __version__
+from firstalarm.replay.errors import InputError
+
+COMMANDS = {
+    "demo": "Simulate a pipeline, inject unseen attacks and measure the default detector.",
+    "replay": "Replay captures through a detector, and measure recall and time to detect.",
+    "inspect": "Say what a capture holds, and what was skipped in it.",
+    "fetch": "Download a public data set to the cache.",
+    "rescore": "Judge a run's saved scores by another budget, threshold, hold-off or episode gap.",
+    "report": "Write the page of a run, set runs side by side, or export figures.",
+    "explain": "Explain one alarm of a run.",
+    "detectors": "List the built-in detectors and their parameters.",
+    "check": "Test a detector for look-ahead and other faults.",
+    "convert": "Write a capture as Parquet, IPAL or pcap, with attacks injected if asked.",
+    "simulate": "Write a labelled capture of the simulated gas pipeline.",
+    "live": "Watch the simulated plant over real Modbus, or an interface.",
+    "runs": "List stored runs and studies.",
+    "rerun": "Repeat a stored run or study, and say whether the results match.",
+    "study unseen": "Measure recall on attacks that were left out of training.",
+    "study adversarial": "Measure the recall that an evading attacker takes away.",
+    "study compare": "Compare detectors across data sets.",
+}
+
+
+def _typer(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+def _listed_only() -> None:
+    raise InputError("put the command first, as in: firstalarm replay CAPTURE")
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    main = _typer("Would this detector have caught an attack that it had never seen, and how fast?")
+    studies = _typer("Run a grid of replays: unseen, adversarial or compare.")
+    for name, summary in COMMANDS.items():
+        words = name.split()
+        function: Callable[..., None] = _listed_only
+        if list(arguments[: len(words)]) == words:
+            function = importlib.import_module(f"firstalarm.cli.{'_'.join(words)}").command
+        (studies if len(words) > 1 else main).command(
+            words[-1], short_help=summary, help=function.__doc__ or summary
+        )(function)
+    main.add_typer(studies, name="study")
+    return main
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments == ["--version"]:
+        print(f"firstalarm {__version__}")
+        return
+    try:
+        _application(arguments)(arguments, prog_name="firstalarm")
+    except (InputError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.errno:
+            message = f"{error.filename or 'cannot write'}: {os.strerror(error.errno)}."
+        # Names come from users' files, and must not steer the terminal.
+        print(
+            "firstalarm:",
+            "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message),
+            file=sys.stderr,
+        )
+        sys.exit(2)

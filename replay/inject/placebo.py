@@ -46,11 +46,15 @@ class _Added:
 
     def splice(self, live: Capture, at: int) -> Splice:
         traffic, first = window(live, at, self.length)
-        requests = np.flatnonzero((traffic.message % 2 == 0) & (traffic.time <= at + self.length - REPLY_WAIT))
+        requests = np.flatnonzero(
+            (traffic.message % 2 == 0) & (traffic.time <= at + self.length - REPLY_WAIT)
+        )
         if not len(requests):
             return nothing(traffic)
         opener = requests[0]
-        alike = (traffic.message[requests] == traffic.message[opener]) & (traffic.link[requests] == traffic.link[opener])
+        alike = (traffic.message[requests] == traffic.message[opener]) & (
+            traffic.link[requests] == traffic.link[opener]
+        )
         polls = requests[alike]
         if len(polls) < 3:
             return nothing(traffic)
@@ -76,9 +80,14 @@ class _Flows:
 
 def placebo_donors(live: Capture, replay_from: int, rng: np.random.Generator) -> list[Donor]:
     if live.kind == "flow":
-        chunks = (live.read(int(at), min(len(live), int(at) + 10 * FLOWS)) for at in rng.integers(replay_from, len(live), FLOW_DONORS))
+        chunks = (
+            live.read(int(at), min(len(live), int(at) + 10 * FLOWS))
+            for at in rng.integers(replay_from, len(live), FLOW_DONORS)
+        )
         return [_Flows(flows) for chunk in chunks if len(flows := chunk[chunk.attack == BENIGN][:FLOWS])]
     dialect = live.dialect
-    targeted = {name for attack in live.attacks for name in dialect.targets(attack.name)} if dialect else set()
+    targeted = (
+        {name for attack in live.attacks for name in dialect.targets(attack.name)} if dialect else set()
+    )
     fields = tuple(sorted(targeted - {dialect.checksum if dialect else None}))
     return [_Added(), _Altered(fields)] if fields else [_Added()]

@@ -35,7 +35,10 @@ class Room:
     def times(self) -> list[int]:
         """A start for each booking, in the order of booking."""
         if not self._exclusive:
-            return [int(self._first[s] + self._rng.integers(self._free[s] - length + 1)) for s, length in self._booked]
+            return [
+                int(self._first[s] + self._rng.integers(self._free[s] - length + 1))
+                for s, length in self._booked
+            ]
         sharing = defaultdict(list)
         for booking, (stretch, _) in enumerate(self._booked):
             sharing[stretch].append(booking)

@@ -50,7 +50,9 @@ def offered(suppliers: Sequence[Supplier]) -> dict[Attack, Supplier]:
     return dict(by_name.values())
 
 
-def _draws(stock: Sequence[Stock], room: Room, rng: np.random.Generator) -> Iterator[tuple[Attack | None, Donor]]:
+def _draws(
+    stock: Sequence[Stock], room: Room, rng: np.random.Generator
+) -> Iterator[tuple[Attack | None, Donor]]:
     """Take the attacks in turn, and each one's least used donor that fits, until nothing fits."""
     uses = [rng.random(len(donors)) for _, donors in stock]
     lengths = [np.array([donor.length for donor in donors]) for _, donors in stock]
@@ -69,7 +71,9 @@ def _draws(stock: Sequence[Stock], room: Room, rng: np.random.Generator) -> Iter
 class Planner:
     def __init__(self, live: Capture, replay_from: int, recorded: Spans, episode_gap: int, seed: int) -> None:
         if live.resolution is None:
-            raise InputError(f"--inject: {live.name} has no time, so there is no stream to place episodes in.")
+            raise InputError(
+                f"--inject: {live.name} has no time, so there is no stream to place episodes in."
+            )
         self._live, self._replay_from = live, replay_from
         self._rng = np.random.default_rng(seed)
         self._silences = Silences()
@@ -84,7 +88,10 @@ class Planner:
         if request.is_placebo:
             return [(None, placebo_donors(self._live, self._replay_from, self._rng))]
         on_offer = offered(suppliers)
-        return [(attack, on_offer[attack].donors(attack)) for attack in find_attacks(request.name, [*on_offer], "--inject")]
+        return [
+            (attack, on_offer[attack].donors(attack))
+            for attack in find_attacks(request.name, [*on_offer], "--inject")
+        ]
 
     def _at_given_time(self, request: Request, stock: list[Stock]) -> Injection:
         at, margin = request.time(self._live.time_at(self._replay_from)), self._margin or 0
@@ -96,7 +103,11 @@ class Planner:
                 if self._margin is not None:
                     self._busy |= Spans(np.array([at]), np.array([at + donor.length]))
                 return Injection(attack, donor.name, splice)
-        need = f"quiet replayed time with {format_seconds(margin // SECOND)} to spare on each side" if margin else "replayed time with no gap"
+        need = (
+            f"quiet replayed time with {format_seconds(margin // SECOND)} to spare on each side"
+            if margin
+            else "replayed time with no gap"
+        )
         raise InputError(f"--inject {request.text}: no episode fits at {format_time(at)}. It needs {need}.")
 
     def plan(self, requests: Sequence[Request], suppliers: Sequence[Supplier]) -> list[Injection]:
@@ -112,7 +123,8 @@ class Planner:
                     beside = " beside those before it" if booked else ""
                     raise InputError(
                         f"--inject {request.text}: only {len(drawn)} would fit into the replay's "
-                        f"{'quiet stretches' if self._margin else 'time'}{beside}. Ask for fewer, or replay more."
+                        f"{'quiet stretches' if self._margin else 'time'}{beside}. "
+                        "Ask for fewer, or replay more."
                     )
                 booked += drawn
         for _ in range(ATTEMPTS):
@@ -125,7 +137,9 @@ class Planner:
         else:
             raise InputError(f"--inject: the live traffic has no message for {empty[0].donor} to act on.")
         if (total := sum(len(injection.splice.events) for injection in fixed + seeded)) > MAX_EVENTS:
-            raise InputError(f"--inject: {total:,} injected events are more than the limit of {MAX_EVENTS:,}.")
+            raise InputError(
+                f"--inject: {total:,} injected events are more than the limit of {MAX_EVENTS:,}."
+            )
         return sorted(fixed + seeded, key=lambda injection: injection.onset)
 
 
@@ -139,7 +153,9 @@ class _Pool:
         self._events, self._codes = Chunk.concat(list(shared.values())), codes
         self._shifts = np.array([injection.splice.shift for injection in injections])
         numbered = np.repeat(np.array(numbers, np.int32), [len(splice.events) for splice in splices])
-        rows = np.concatenate([offsets[id(splice.events)] + np.arange(len(splice.events)) for splice in splices])
+        rows = np.concatenate(
+            [offsets[id(splice.events)] + np.arange(len(splice.events)) for splice in splices]
+        )
         if splices[0].in_place:
             keys = np.concatenate([splice.displaced for splice in splices])
         else:
@@ -152,12 +168,20 @@ class _Pool:
         numbers, events = self._numbers[which], self._events[self._rows[which]]
         shift = self._shifts[numbers]
         return replace(
-            events, time=events.time + shift, start=events.start + shift, attack=self._codes[numbers], injection=numbers
+            events,
+            time=events.time + shift,
+            start=events.start + shift,
+            attack=self._codes[numbers],
+            injection=numbers,
         )
 
 
 def injected(
-    live: Capture, chunks: Iterable[Chunk], first: int, injections: Sequence[Injection], attacks: Sequence[Attack]
+    live: Capture,
+    chunks: Iterable[Chunk],
+    first: int,
+    injections: Sequence[Injection],
+    attacks: Sequence[Attack],
 ) -> Iterator[Chunk]:
     """Apply a plan to the chunks of `live` that start at position `first`."""
     if not injections:
@@ -166,7 +190,9 @@ def injected(
     codes = np.array([code[i.attack.name.casefold()] if i.attack else BENIGN for i in injections], np.int32)
     altering = [n for n, injection in enumerate(injections) if injection.splice.in_place]
     adding = [n for n, injection in enumerate(injections) if not injection.splice.in_place]
-    dropped = np.sort(np.concatenate([np.empty(0, np.int64), *(injections[n].splice.displaced for n in adding)]))
+    dropped = np.sort(
+        np.concatenate([np.empty(0, np.int64), *(injections[n].splice.displaced for n in adding)])
+    )
 
     def remaining(position: int) -> Iterator[Chunk]:
         altered = _Pool(injections, altering, codes) if altering else None
@@ -175,7 +201,11 @@ def injected(
             if altered is not None:
                 which = slice(*altered.keys.searchsorted(bounds))
                 rows, forged = altered.keys[which] - position, altered.take(which)
-                chunk.values[rows], chunk.attack[rows], chunk.injection[rows] = forged.values, forged.attack, forged.injection
+                chunk.values[rows], chunk.attack[rows], chunk.injection[rows] = (
+                    forged.values,
+                    forged.attack,
+                    forged.injection,
+                )
             gone = dropped[slice(*dropped.searchsorted(bounds))] - position
             position += len(chunk)
             yield chunk[np.delete(np.arange(len(chunk)), gone)] if len(gone) else chunk
@@ -183,4 +213,6 @@ def injected(
     if not adding:
         return remaining(first)
     added, size = _Pool(injections, adding, codes), live.spool.rows_in(CHUNK_BYTES)
-    return merge([remaining(first), (added.take(slice(at, at + size)) for at in range(0, len(added.keys), size))])
+    return merge(
+        [remaining(first), (added.take(slice(at, at + size)) for at in range(0, len(added.keys), size))]
+    )

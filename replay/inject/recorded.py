@@ -47,7 +47,9 @@ class RecordedAttacks:
     def donors(self, attack: Attack) -> list["RecordedDonor"]:
         own = self.episodes.attack == self.origin.attacks.index(attack)
         preferred = own & (self.episodes.first_position >= self.preferred_from)
-        return [RecordedDonor(self, int(row)) for row in np.flatnonzero(preferred if preferred.any() else own)]
+        return [
+            RecordedDonor(self, int(row)) for row in np.flatnonzero(preferred if preferred.any() else own)
+        ]
 
     def translated(self, chunk: Chunk) -> Chunk:
         """Events of the origin, in the live capture's columns. Foreign files are numbered after its own."""
@@ -92,12 +94,16 @@ class RecordedDonor:
         if self._targets:
             return self._tamper(live, at, own)
         stalls = stalls_of(recording, own)
-        traffic, first = window(live, at, max(self.length, int(stalls.last[-1] - stalls.first[0]) + REPLY_WAIT))
+        traffic, first = window(
+            live, at, max(self.length, int(stalls.last[-1] - stalls.first[0]) + REPLY_WAIT)
+        )
         requests = np.flatnonzero((traffic.message % 2 == 0) & (traffic.time <= at + REPLY_WAIT))
-        return add(traffic, first, recording[own], stalls, int(traffic.time[requests[0]]) if len(requests) else at)
+        return add(
+            traffic, first, recording[own], stalls, int(traffic.time[requests[0]]) if len(requests) else at
+        )
 
     def _tamper(self, live: Capture, at: int, own: Ints) -> Splice:
-        """Alter the live messages of the donor's kind in the donor's rhythm: its n-th becomes the n-th here."""
+        """Alter live messages of the donor's kind in the donor's rhythm: its n-th is the n-th here."""
         recording, columns = self._recording, live.layout.columns(self._targets)
         traffic, first = window(live, at, self.length)
 

@@ -35,4 +35,8 @@ class Request:
     def time(self, replay_start: int) -> int:
         assert self.when is not None
         option = f"--inject {self.text}"
-        return parse_time(self.when, option) if is_time(self.when) else replay_start + parse_duration(self.when, option)
+        return (
+            parse_time(self.when, option)
+            if is_time(self.when)
+            else replay_start + parse_duration(self.when, option)
+        )

@@ -29,7 +29,9 @@ def reply_rows(traffic: Chunk, requests: Ints) -> Ints:
     return np.asarray(replies[traffic.message[replies] == traffic.message[requests] + 1])
 
 
-def tamper(live: Capture, traffic: Chunk, first: int, rows: Ints, fields: Sequence[str], forged: Floats) -> Splice:
+def tamper(
+    live: Capture, traffic: Chunk, first: int, rows: Ints, fields: Sequence[str], forged: Floats
+) -> Splice:
     """Overwrite some fields of live messages. The reply to an altered command belongs to the episode."""
     before = traffic.values[rows]
     after = before.copy()

@@ -12,7 +12,7 @@ ANY = -1
 
 
 class Chance:
-    """A stand-in is the next quiet benign events from a random start: as many of each kind as the episode has.
+    """A stand-in is the quiet benign events from a random start: as many of each kind as the episode has.
 
     It is hit if one of them is flagged, so all that matters is the distance from each start to the
     next flag of each kind. The stream is taken as a ring, so that late starts have events ahead too.
@@ -33,7 +33,9 @@ class Chance:
         first, last = self._starts.searchsorted([self._seen, self._seen + len(message)])
         for kind, start_at in self._start_at.items():
             rows = np.arange(len(message)) if kind == ANY else np.flatnonzero(message == kind)
-            start_at[first:last] = self._counts[kind] + rows.searchsorted(self._starts[first:last] - self._seen)
+            start_at[first:last] = self._counts[kind] + rows.searchsorted(
+                self._starts[first:last] - self._seen
+            )
             flags = self._counts[kind] + np.flatnonzero(flagged[rows])
             if len(flags):
                 self._first_flag.setdefault(kind, int(flags[0]))
@@ -43,9 +45,10 @@ class Chance:
         self._seen += len(message)
 
     def rates(self, compositions: list[Counter[int]]) -> Floats:
-        """For each episode, given as its count of each kind of message, the share of stand-ins that are hit."""
+        """For each episode, as its count of each kind of message, the share of stand-ins that are hit."""
         distance = {
-            kind: np.minimum(flag_at, self._counts[kind] + self._first_flag.get(kind, np.inf)) - self._start_at[kind]
+            kind: np.minimum(flag_at, self._counts[kind] + self._first_flag.get(kind, np.inf))
+            - self._start_at[kind]
             for kind, flag_at in self._flag_at.items()
         }
         known: dict[frozenset[tuple[int, int]], float] = {}

@@ -22,7 +22,18 @@ from firstalarm.replay.units import HOUR, SECOND, format_time, natural_order, to
 LaneFacts = Mapping[Kind, Mapping[str, Any]]
 _OCCURRENCES = ((1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 10), (11, 20), (21, None))
 EPISODE_COLUMNS = (
-    *("episode", "kind", "attack", "category", "held_out", "injected", "occurrence", "onset", "end", "events"),
+    *(
+        "episode",
+        "kind",
+        "attack",
+        "category",
+        "held_out",
+        "injected",
+        "occurrence",
+        "onset",
+        "end",
+        "events",
+    ),
     *("flagged", "recall", "detected", "latency_s", "latency_events", "masked", "alarm_latency_s", "chance"),
     *("donor", "donor_episode", "donor_recall"),
 )
@@ -45,17 +56,26 @@ class Measurement:
 
     def __post_init__(self) -> None:
         roster = self.roster
-        self._tallies = {kind: Tally(kind, roster, to_nanoseconds(lane["hold_off_s"])) for kind, lane in self.lanes.items()}
+        self._tallies = {
+            kind: Tally(kind, roster, to_nanoseconds(lane["hold_off_s"])) for kind, lane in self.lanes.items()
+        }
         for scored in self.scores():
             opened = [tally.add(tally.own(scored)) for tally in self._tallies.values()]
             if self.on_alarms:
                 alarms, false = Scored.concat([a for a, _ in opened]), np.concatenate([f for _, f in opened])
                 order = np.argsort(alarms.time, kind="stable")
                 self.on_alarms(alarms[order], false[order])
-        self._timed = np.array([kind in self.lanes and self.lanes[kind]["resolution_s"] is not None for kind in KINDS])
-        self._recorded = {
-            donor_name(roster.attack[row], roster.time[row]): row for row in np.flatnonzero(~roster.injected).tolist()
-        } if roster.injected.any() else {}
+        self._timed = np.array(
+            [kind in self.lanes and self.lanes[kind]["resolution_s"] is not None for kind in KINDS]
+        )
+        self._recorded = (
+            {
+                donor_name(roster.attack[row], roster.time[row]): row
+                for row in np.flatnonzero(~roster.injected).tolist()
+            }
+            if roster.injected.any()
+            else {}
+        )
         self.outcomes = self._outcomes()
         # An episode with no event was never reached, as in a run that was cut short.
         rows = np.flatnonzero(roster.is_attack & roster.counted & (self.outcomes.events > 0))
@@ -94,7 +114,9 @@ class Measurement:
             return np.where(self._timed[roster.kind], seconds, np.nan)
 
         origins = dict(self._recorded)
-        origin = [row if donor is None else origins.setdefault(donor, row) for row, donor in enumerate(roster.donor)]
+        origin = [
+            row if donor is None else origins.setdefault(donor, row) for row, donor in enumerate(roster.donor)
+        ]
         return Outcomes(
             roster.time,
             gathered("episode_events"),
@@ -120,7 +142,9 @@ class Measurement:
         return figures(group, self._labels_arrive) | intervals(group, self.seed)
 
     def _facts(self, row: int) -> Mapping[str, Any]:
-        facts: Mapping[str, Any] = self.lanes[KINDS[self.roster.kind[row]]]["attacks"][self.roster.attack[row]]
+        facts: Mapping[str, Any] = self.lanes[KINDS[self.roster.kind[row]]]["attacks"][
+            self.roster.attack[row]
+        ]
         return facts
 
     def _donor_recall(self, row: int) -> float | None:
@@ -133,7 +157,9 @@ class Measurement:
         """A row per attack or per category. Injected episodes stand apart from recorded ones."""
         roster, table = self.roster, []
         names = getattr(roster, level)
-        for (kind, name, injected), rows in self._grouped(lambda r: (roster.kind[r], names[r], roster.injected[r])).items():
+        for (kind, name, injected), rows in self._grouped(
+            lambda r: (roster.kind[r], names[r], roster.injected[r])
+        ).items():
             facts = [self._facts(row) for row in rows]
             entry = {level: name, "category": roster.category[rows[0]], "kind": KINDS[kind]}
             if level == "attack":
@@ -145,10 +171,14 @@ class Measurement:
             }
             if injected:
                 pairs = [(row, recall) for row in rows if (recall := self._donor_recall(row)) is not None]
-                entry["episode_recall"] = _mean(self.outcomes.flagged[r] / self.outcomes.events[r] for r, _ in pairs)
+                entry["episode_recall"] = _mean(
+                    self.outcomes.flagged[r] / self.outcomes.events[r] for r, _ in pairs
+                )
                 entry["donor_episode_recall"] = _mean(recall for _, recall in pairs)
             table.append(entry | self._figures(rows))
-        return sorted(table, key=lambda e: (e["kind"], e["category"].casefold(), e["injected"], natural_order(e[level])))
+        return sorted(
+            table, key=lambda e: (e["kind"], e["category"].casefold(), e["injected"], natural_order(e[level]))
+        )
 
     def _totals(self, kinds: list[Kind]) -> dict[str, Any]:
         tallies = [self._tallies[kind] for kind in kinds]
@@ -156,7 +186,12 @@ class Measurement:
         totals = self._figures(rows)
         count = Counter[str]()
         for tally in tallies:
-            count.update({name: getattr(tally, name) for name in ("events", "benign", "benign_flagged", "alarms", "false_alarms")})
+            count.update(
+                {
+                    name: getattr(tally, name)
+                    for name in ("events", "benign", "benign_flagged", "alarms", "false_alarms")
+                }
+            )
         attack_events, tp, fp = totals["events"], totals.pop("flagged"), count["benign_flagged"]
         quiet_hours = reduce(or_, (tally.quiet_time() for tally in tallies)).duration / HOUR
         alarms = {
@@ -177,12 +212,18 @@ class Measurement:
         }
 
     def results(self) -> dict[str, Any]:
-        by_kind = {kind: self._totals([kind]) | tally.ranking.summary() for kind, tally in self._tallies.items()}
+        by_kind = {
+            kind: self._totals([kind]) | tally.ranking.summary() for kind, tally in self._tallies.items()
+        }
         if len(by_kind) == 1:
             [results] = by_kind.values()
         else:
             # Scores of two detectors are not on one scale, so there is no common ranking.
-            results = self._totals(list(by_kind)) | {"roc_auc": None, "average_precision": None, "kinds": by_kind}
+            results = self._totals(list(by_kind)) | {
+                "roc_auc": None,
+                "average_precision": None,
+                "kinds": by_kind,
+            }
         for name, level in (("categories", "category"), ("attacks", "attack")):
             table = results[name] = self._table(level)
             merged: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -204,10 +245,21 @@ class Measurement:
         roster, outcome = self.roster, self.outcomes
         return [
             (
-                *(row, KINDS[roster.kind[row]], roster.attack[row], roster.category[row], self._facts(row)["held_out"]),
+                *(
+                    row,
+                    KINDS[roster.kind[row]],
+                    roster.attack[row],
+                    roster.category[row],
+                    self._facts(row)["held_out"],
+                ),
                 *(bool(roster.injected[row]), int(self._occurrence[row])),
                 *(format_time(roster.time[row]), format_time(roster.end[row])),
-                *(events := int(outcome.events[row]), flagged := int(outcome.flagged[row]), flagged / events, flagged > 0),
+                *(
+                    events := int(outcome.events[row]),
+                    flagged := int(outcome.flagged[row]),
+                    flagged / events,
+                    flagged > 0,
+                ),
                 *(finite(outcome.latency[row]), int(outcome.latency_events[row]) if flagged else None),
                 *(bool(outcome.masked[row]), finite(outcome.alarm_latency[row]), finite(outcome.chance[row])),
                 *(roster.donor[row], self._recorded.get(roster.donor[row]), self._donor_recall(row)),

@@ -59,8 +59,12 @@ def intervals(group: Outcomes, seed: int) -> dict[str, list[float | None] | None
         flagged, events, detected, episodes = (weights @ sums).T
         # One running total over all resamples lets a single search find every quantile.
         reached, before = weights.cumsum(), episodes.cumsum() - episodes
-        ranks = [reached.searchsorted((before + np.ceil(q * episodes - 1e-9)).astype(np.int64)) for q in (0.5, 0.9)]
-        batches.append([flagged / events, detected / episodes, *(group.latency[rank % len(group)] for rank in ranks)])
+        ranks = [
+            reached.searchsorted((before + np.ceil(q * episodes - 1e-9)).astype(np.int64)) for q in (0.5, 0.9)
+        ]
+        batches.append(
+            [flagged / events, detected / episodes, *(group.latency[rank % len(group)] for rank in ranks)]
+        )
     timed = not np.isnan(group.latency).any()
     return {
         name: [quantile(samples, 0.025), quantile(samples, 0.975)] if timed or "latency" not in name else None
@@ -69,7 +73,11 @@ def intervals(group: Outcomes, seed: int) -> dict[str, list[float | None] | None
 
 
 def figures(group: Outcomes, labels_arrive: bool = False) -> dict[str, Any]:
-    events, flagged, detected = int(group.events.sum()), int(group.flagged.sum()), int((group.flagged > 0).sum())
+    events, flagged, detected = (
+        int(group.events.sum()),
+        int(group.flagged.sum()),
+        int((group.flagged > 0).sum()),
+    )
     result = {
         "events": events,
         "flagged": flagged,

@@ -1,5 +1,6 @@
 """ROC AUC and average precision, exact for any number of scores."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator
 
@@ -65,7 +66,7 @@ class Ranking:
         self._spill()
         marks = np.sort(np.concatenate([marks for _, _, marks in self._runs]))
         bounds = [np.inf, *np.unique(marks[:: max(1, BAND // _STRIDE)])[::-1]]
-        for high, low in zip(bounds, bounds[1:], strict=False):
+        for high, low in itertools.pairwise(bounds):
             yield _summed(np.concatenate(list(self._between(low, high))))[::-1]
 
     def summary(self) -> dict[str, float | None]:

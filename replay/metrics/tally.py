@@ -24,10 +24,14 @@ class Tally:
         self._is_attack = np.append(roster.is_attack, False)
         self._counted = np.append(roster.counted, True)
         self._hold_off, self._silences, self.ranking = HoldOff(hold_off), Silences(), Ranking()
-        self.events = self.benign = self.benign_flagged = self.quiet_benign = self.alarms = self.false_alarms = 0
+        self.events = self.benign = self.benign_flagged = self.quiet_benign = self.alarms = (
+            self.false_alarms
+        ) = 0
 
         count = len(roster)
-        self.episode_events, self.episode_flagged, self.events_after_label, self.flagged_after_label = np.zeros((4, count), np.int64)
+        self.episode_events, self.episode_flagged, self.events_after_label, self.flagged_after_label = (
+            np.zeros((4, count), np.int64)
+        )
         self.first_flag, self.first_alarm = np.full((2, count), NOT_YET)
         self.events_before_flag = np.full(count, np.inf)
         self.masked = np.zeros(count, bool)
@@ -66,7 +70,9 @@ class Tally:
         found, first = np.unique(episode[hits], return_index=True)
         self.first_flag[found] = scored.time[rows[hits[first]]]
         self.masked[found] = ~opens[rows[hits[first]]]
-        self.events_before_flag[found] = self.episode_events[found] + hits[first] - episode.searchsorted(found)
+        self.events_before_flag[found] = (
+            self.episode_events[found] + hits[first] - episode.searchsorted(found)
+        )
         np.minimum.at(self.first_alarm, episode[opens[rows]], scored.time[rows[opens[rows]]])
         for counts, chosen in (
             (self.episode_events, episode),

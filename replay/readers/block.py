@@ -16,11 +16,13 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _LOOKS_NUMERIC = r"(?i)^([-+−]?[.,]?\d[\d.,' \x{a0}\x{202f}]*(e[-+]?\d+)?|[-+]?inf(inity)?|true|false)$"  # noqa: RUF001
 # Cells that can only be read one way. A lone group of three digits, as in 1,234, can be read both ways.
 _PROVES_MARK = {
-    mark: rf"(?i)^[-+]?(\d*[{mark}](\d{{1,2}}|\d{{4,}}|\d+e[-+]?\d+)|(0?|\d{{4,}}|\d+([{group}]\d{{3}})+)[{mark}]\d+)$"
+    mark: rf"(?i)^[-+]?(\d*[{mark}](\d{{1,2}}|\d{{4,}}|\d+e[-+]?\d+)"
+    rf"|(0?|\d{{4,}}|\d+([{group}]\d{{3}})+)[{mark}]\d+)$"
     for mark, group in (".,", ",.")
 }
 _GROUPED = {
-    mark: rf"^[-+]?[1-9]\d{{0,2}}([{group}' \x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?$" for mark, group in (".,", ",.")
+    mark: rf"^[-+]?[1-9]\d{{0,2}}([{group}' \x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?$"
+    for mark, group in (".,", ",.")
 }
 
 
@@ -68,7 +70,11 @@ class Block:
 
     def fail(self, row: int, column: str, cause: str) -> NoReturn:
         value = self.table[column][int(row)].as_py()
-        shown = "an empty cell" if value in (None, "") else repr(value if len(str(value)) < 60 else str(value)[:60])
+        shown = (
+            "an empty cell"
+            if value in (None, "")
+            else repr(value if len(str(value)) < 60 else str(value)[:60])
+        )
         raise InputError(f"{self.file}, {self.unit} {self.records[row]}, column {column!r}: {shown} {cause}.")
 
     def column(self, name: str) -> pa.Array:
@@ -105,8 +111,14 @@ class Block:
         if odd is None and mark != ",":
             return text
         comma = first_true(pc.match_substring_regex(text, r"^[-+]?\d{1,3},\d{3}$"))
-        if mark is None and comma is not None and not pc.match_substring_regex(text, r",\d{3}[,.]").true_count:
-            self.fail(comma, name, "could have a decimal comma or a thousands separator. Save it without separators")
+        if (
+            mark is None
+            and comma is not None
+            and not pc.match_substring_regex(text, r",\d{3}[,.]").true_count
+        ):
+            self.fail(
+                comma, name, "could have a decimal comma or a thousands separator. Save it without separators"
+            )
         grouped = pc.match_substring_regex(text, _GROUPED[mark or "."])
         text = pc.if_else(grouped, pc.replace_substring_regex(text, rf"[^-+\d{mark or '.'}]", ""), text)
         if mark == ",":
@@ -123,7 +135,9 @@ class Block:
         if is_text(column):
             column = self.numerals(name)
         elif pa.types.is_duration(column.type):
-            column = pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
+            column = pc.divide(
+                column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9
+            )
         try:
             return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         except pa.ArrowNotImplementedError:

@@ -49,7 +49,9 @@ def _decoded(line: bytes, file: str, number: int) -> str:
     try:
         return line.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{file}, line {number}: this is not UTF-8 text. Save the table as UTF-8 CSV.") from None
+        raise InputError(
+            f"{file}, line {number}: this is not UTF-8 text. Save the table as UTF-8 CSV."
+        ) from None
 
 
 def candidate_headers(head: bytes, file: str) -> Iterator[Header]:
@@ -60,7 +62,9 @@ def candidate_headers(head: bytes, file: str) -> Iterator[Header]:
         line = _decoded(raw, file, number).strip("\r\n")
         offset += len(raw)
         if "\0" in line:
-            raise InputError(f"{file}, line {number}: this is not UTF-8 text, nor a format that firstalarm knows.")
+            raise InputError(
+                f"{file}, line {number}: this is not UTF-8 text, nor a format that firstalarm knows."
+            )
         if attribute := _ATTRIBUTE.match(line.strip()):
             attributes.append(next(name for name in attribute.groups() if name is not None))
         elif attributes and line.strip().lower() == "@data":
@@ -112,7 +116,9 @@ class DelimitedReader:
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**18, len(data) // 4)),
-            pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, quote_char=self._header.quote, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._header.delimiter, quote_char=self._header.quote, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types={name: pa.float64() if name in numeric else pa.string() for name in names},
                 null_values=ABSENT,
@@ -122,7 +128,9 @@ class DelimitedReader:
     def _parse_carefully(self, data: bytes) -> tuple[pa.Table, Ints]:
         """Row by row, for a block that the quick parser refuses: either mend it, or name the line."""
         header, file = self._header, self._member.name
-        lines = (_decoded(line, file, self._line + n) for n, line in enumerate(data.splitlines(keepends=True)))
+        lines = (
+            _decoded(line, file, self._line + n) for n, line in enumerate(data.splitlines(keepends=True))
+        )
         reader = csv.reader(lines, delimiter=header.delimiter, quotechar=header.quote, skipinitialspace=True)
         rows, records, width, done = [], [], len(header.names), 0
         try:
@@ -134,8 +142,14 @@ class DelimitedReader:
                 if not "".join(row).strip():
                     row = [""] * width
                 elif len(row) < width or "".join(row[width:]).strip():
-                    cut = " The file looks truncated." if len(row) < width and next(reader, None) is None else ""
-                    raise InputError(f"{file}, line {line}: {len(row)} fields where the header has {width}.{cut}")
+                    cut = (
+                        " The file looks truncated."
+                        if len(row) < width and next(reader, None) is None
+                        else ""
+                    )
+                    raise InputError(
+                        f"{file}, line {line}: {len(row)} fields where the header has {width}.{cut}"
+                    )
                 rows.append(row[:width])
                 records.append(line)
         except csv.Error as error:

@@ -12,7 +12,9 @@ from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.readers.recipe import Recipe
 from firstalarm.replay.readers.times import read_times
 
-_CATEGORY_NUMBERS = np.array([0, *(gas.CATEGORIES.index(gas.ATTACKS[str(n)].category) + 1 for n in range(1, 36))])
+_CATEGORY_NUMBERS = np.array(
+    [0, *(gas.CATEGORIES.index(gas.ATTACKS[str(n)].category) + 1 for n in range(1, 36))]
+)
 
 
 class GasTable(Recipe):
@@ -30,19 +32,28 @@ class GasTable(Recipe):
     def recognises(names: set[str], options: ReadOptions) -> bool:
         labels = {"specificresult", "categorizedresult", "binaryresult"}
         own_fields = names & {"crcrate", "commandresponse", "pressuremeasurement"}
-        return bool(own_fields and names & labels) or (len(own_fields) == 3 and not names & {"attack", "label"})
+        return bool(own_fields and names & labels) or (
+            len(own_fields) == 3 and not names & {"attack", "label"}
+        )
 
     @property
     def numeric_columns(self) -> set[str]:
         return super().numeric_columns | {self._attack, self._category or self._attack}
 
     def decode(self, block: Block, builder: CaptureBuilder) -> Chunk:
-        number = block.required(self._attack)
-        if not (known := np.isin(number, range(len(gas.ATTACKS) + 1))).all():
+        given = block.required(self._attack)
+        if not (known := np.isin(given, range(len(gas.ATTACKS) + 1))).all():
             block.fail(int(known.argmin()), self._attack, "is not an attack number from 0 to 35")
-        number = number.astype(np.int64)
-        if self._category and not (agrees := _CATEGORY_NUMBERS[number] == block.numbers(self._category)).all():
-            block.fail(int(agrees.argmin()), self._attack, "is not in the row's category, so the file is truncated or damaged")
+        number = given.astype(np.int64)
+        if (
+            self._category
+            and not (agrees := _CATEGORY_NUMBERS[number] == block.numbers(self._category)).all()
+        ):
+            block.fail(
+                int(agrees.argmin()),
+                self._attack,
+                "is not in the row's category, so the file is truncated or damaged",
+            )
         codes = np.full(len(_CATEGORY_NUMBERS), BENIGN)
         for present in np.flatnonzero(np.bincount(number)[1:]) + 1:
             codes[present] = builder.code(gas.ATTACKS[str(present)])
@@ -50,7 +61,9 @@ class GasTable(Recipe):
         function = block.required(self.features["function"]).astype(np.int64) % 128
         message = message_code(function, block.required(self.features["command response"]) == 0)
         values = self.values(block, builder)
-        return Chunk.of(read_times(block, self._time), values, attack=codes[number], message=message, record=block.records)
+        return Chunk.of(
+            read_times(block, self._time), values, attack=codes[number], message=message, record=block.records
+        )
 
     def finish(self, capture: Capture) -> Capture:
         return replace(capture, dialect=gas.GasDialect())

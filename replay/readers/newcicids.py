@@ -22,12 +22,24 @@ TIME_FEATURES = (
 )
 ADDRESSES = ("Src IP", "Src Port", "Dst IP", "Dst Port")
 FLOW_FEATURES = (
-    *("Protocol", "Total Fwd Packet", "Total Bwd packets", "Total Length of Fwd Packet", "Total Length of Bwd Packet"),
+    *(
+        "Protocol",
+        "Total Fwd Packet",
+        "Total Bwd packets",
+        "Total Length of Fwd Packet",
+        "Total Length of Bwd Packet",
+    ),
     *(f"{side}Packet Length {statistic}" for side in ("Fwd ", "Bwd ", "") for statistic in _STATISTICS),
     *("Packet Length Variance", "Flow Bytes/s", "Fwd Packets/s", "Bwd Packets/s", "Down/Up Ratio"),
     *(f"{side} {flag} Flags" for flag in ("PSH", "URG", "RST") for side in ("Fwd", "Bwd")),
     *(f"{flag} Flag Count" for flag in ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "CWR", "ECE")),
-    *("Fwd Header Length", "Bwd Header Length", "Average Packet Size", "Fwd Segment Size Avg", "Bwd Segment Size Avg"),
+    *(
+        "Fwd Header Length",
+        "Bwd Header Length",
+        "Average Packet Size",
+        "Fwd Segment Size Avg",
+        "Bwd Segment Size Avg",
+    ),
     *(f"{side} {bulk} Avg" for side in ("Fwd", "Bwd") for bulk in ("Bytes/Bulk", "Packet/Bulk", "Bulk Rate")),
     *(f"Subflow {side} {unit}" for side in ("Fwd", "Bwd") for unit in ("Packets", "Bytes")),
     *("FWD Init Win Bytes", "Bwd Init Win Bytes", "Fwd Act Data Pkts", "Fwd Seg Size Min"),
@@ -41,7 +53,9 @@ _CATEGORIES = {
     "Scan": ("Portscan", "Infiltration - Portscan"),
     **{name: (name,) for name in ("Heartbleed", "Infiltration", "Botnet", "DDoS")},
 }
-_ATTACKS = {plain_name(name): Attack(name, category) for category, names in _CATEGORIES.items() for name in names}
+_ATTACKS = {
+    plain_name(name): Attack(name, category) for category, names in _CATEGORIES.items() for name in names
+}
 
 
 def _is_attempt(label: str) -> bool:
@@ -84,7 +98,9 @@ class NewCicids(Recipe):
         builder.notes["flow labelled Attempted, counted as benign"] += int(attempts.sum())
         start = read_times(block, self._time)
         if start.max() < DAY:
-            block.fail(0, self._time, "is a spreadsheet's day number, not a time. Save the column as ISO 8601")
+            block.fail(
+                0, self._time, "is a spreadsheet's day number, not a time. Save the column as ISO 8601"
+            )
         return Chunk.of(
             values=values,
             attack=attack_codes(block, [self._label], builder, flow_label),
@@ -98,4 +114,8 @@ class NewCicids(Recipe):
         midnight = (capture.time_at(0) // DAY + 1) * DAY
         first_day = capture.position(midnight)
         benign = all((chunk.attack == BENIGN).all() for chunk in capture.chunks(0, first_day, values=False))
-        return replace(capture, default_train=format_time(midnight)[:10]) if benign and first_day < len(capture) else capture
+        return (
+            replace(capture, default_train=format_time(midnight)[:10])
+            if benign and first_day < len(capture)
+            else capture
+        )

@@ -21,7 +21,9 @@ _NEVER_FEATURES = re.compile(
     r"|(is)?(attack|malicious|anomaly|benign)(cat|category|type|name|id|label|class)?|(binary|multi)?labels?"
     r"|class|(sub)?category|episode|injected|(binary|categorized|specific)result)?\d?"
 )
-_ADDRESS = re.compile(r"(src|dst|source|dest|destination|client|server|s|d)(ip|port|addr|address|ipaddr|mac)|src|dst|ip")
+_ADDRESS = re.compile(
+    r"(src|dst|source|dest|destination|client|server|s|d)(ip|port|addr|address|ipaddr|mac)|src|dst|ip"
+)
 
 
 def plain_label(attack: str, category: str = "") -> Attack | None:

@@ -67,7 +67,9 @@ class Recipe(ABC):
                 codes = [np.nan if text in ABSENT else text_code(text) for text in texts]
                 row[:] = np.array(codes)[index]
                 if len(known := builder.texts.setdefault(name, {})) < MAX_TEXTS:
-                    known.update((code, text) for code, text in zip(codes, texts, strict=True) if text not in ABSENT)
+                    known.update(
+                        (code, text) for code, text in zip(codes, texts, strict=True) if text not in ABSENT
+                    )
             else:
                 row[:] = block.numbers(column)
         return np.ascontiguousarray(by_column.T)

@@ -22,7 +22,14 @@ from firstalarm.replay.errors import InputError
 
 MAX_MEMBERS = 10_000
 _NOT_DATA_SUFFIXES = {".md", ".pdf", ".html", ".json", ".toml", ".md5", ".sha256", ".png", ".ini", ".db"}
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, zipfile.BadZipFile)
+_DAMAGE: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    zlib.error,
+    IsalError,
+    zipfile.BadZipFile,
+)
 
 
 class _Guarded(io.RawIOBase):
@@ -39,7 +46,8 @@ class _Guarded(io.RawIOBase):
             count: int = self._stream.readinto(buffer)  # type: ignore[attr-defined]
         except _DAMAGE as error:
             raise InputError(
-                f"{self._name}: the file is truncated or damaged after {self._count:,} bytes of data ({error})."
+                f"{self._name}: the file is truncated or damaged "
+                f"after {self._count:,} bytes of data ({error})."
             ) from error
         self._count += count
         return count

@@ -47,7 +47,9 @@ def _open_text(member: Member, options: ReadOptions, skipped: Counter[str]) -> O
             break
     else:
         if not headers:
-            raise InputError(f"{member.name}: this is not a table with a header, nor a format that firstalarm knows.")
+            raise InputError(
+                f"{member.name}: this is not a table with a header, nor a format that firstalarm knows."
+            )
         # The plain recipe will say which column the likeliest header lacks.
         header, recipe_type = max(headers, key=lambda header: len(header.names)), PlainTable
     reader = DelimitedReader(member, header, Spelling(dates=options.dates), skipped)
@@ -64,7 +66,9 @@ def _collect(tables: Iterable[tuple[str, Opened]], name: str, sha256: str, skipp
         first = first or recipe
         builder = builder if builder is not None else CaptureBuilder(recipe.kind, timed=recipe.timed)
         if (recipe.name, recipe.kind) != (first.name, first.kind):
-            raise InputError(f"{file}: its format differs from that of {builder.files[0]}. Name them as two captures.")
+            raise InputError(
+                f"{file}: its format differs from that of {builder.files[0]}. Name them as two captures."
+            )
         builder.files.append(file)
         for block in blocks:
             chunk = recipe.decode(block, builder)

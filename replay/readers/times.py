@@ -13,7 +13,9 @@ from firstalarm.replay.units import SECOND
 
 # The years 1900 to 2150, which leaves room in 64 bits for any duration to be added.
 _EARLIEST, _LATEST = -2_208_988_800 * SECOND, 5_711_817_600 * SECOND
-_DAY_AND_MONTH = r"^(?P<a>\d{1,2})(?P<mark>[-/.])(?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d{2})(?P<rest>(?:[ T,].*)?)$"
+_DAY_AND_MONTH = (
+    r"^(?P<a>\d{1,2})(?P<mark>[-/.])(?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d{2})(?P<rest>(?:[ T,].*)?)$"
+)
 _CLOCK_ONLY = r"^\d{1,2}:\d{2}"
 _DATE = re.compile(r"\d{4}[-/]\d{1,2}[-/]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}\b|\d{1,2}:\d{2}:\d{2}($|[. ])")
 
@@ -53,9 +55,13 @@ def _year_first(block: Block, name: str, text: pa.Array) -> pa.Array:
         elif pc.max(second).as_py() > 12:
             block.spelling.dates = "month-first"
         elif (row := first_true(pc.not_equal(first, second))) is not None:
-            block.fail(row, name, "could be day first or month first. Add --dates day-first or --dates month-first")
+            block.fail(
+                row, name, "could be day first or month first. Add --dates day-first or --dates month-first"
+            )
     day, month = (b, a) if block.spelling.dates == "month-first" else (a, b)
-    year = pc.replace_substring_regex(pc.replace_substring_regex(year, r"^([0-6]\d)$", r"20\1"), r"^(\d\d)$", r"19\1")
+    year = pc.replace_substring_regex(
+        pc.replace_substring_regex(year, r"^([0-6]\d)$", r"20\1"), r"^(\d\d)$", r"19\1"
+    )
     date = pc.binary_join_element_wise(year, pc.utf8_lpad(month, 2, "0"), pc.utf8_lpad(day, 2, "0"), "-")
     if (row := first_true(pc.greater(month.cast(pa.int64()), 12))) is not None:
         block.fail(row, name, f"is not a {block.spelling.dates} date, as the others are")
@@ -108,11 +114,15 @@ def read_times(block: Block, name: str) -> Ints:
         times = _from_numerals(block, name, column.cast(pa.string()))
     elif not is_text(column):
         times = _from_dates(block, name, column.cast(pa.string()))
-    elif pc.match_substring_regex(column[:100], r"^[-+]?[\d.,' ]+([eE][-+]?\d+)?$").true_count * 2 <= len(column[:100]):
+    elif pc.match_substring_regex(column[:100], r"^[-+]?[\d.,' ]+([eE][-+]?\d+)?$").true_count * 2 <= len(
+        column[:100]
+    ):
         times = _from_dates(block, name, column)
     else:
         plain = pc.utf8_is_decimal(pc.replace_substring(column, ".", "", max_replacements=1)).false_count == 0
-        times = _from_numerals(block, name, column if plain and block.spelling.decimal_mark == "." else block.numerals(name))
+        times = _from_numerals(
+            block, name, column if plain and block.spelling.decimal_mark == "." else block.numerals(name)
+        )
     if not (possible := (times >= _EARLIEST) & (times <= _LATEST)).all():
         block.fail(int(possible.argmin()), name, "is not a time in the years 1900 to 2150")
     return np.asarray(times)

@@ -1,0 +1,3 @@
+from firstalarm.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""`firstalarm.run`: one replay, from captures to a run folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from firstalarm.api.captures import Readables, read_all
+from firstalarm.api.extensions import EXTENSIONS
+from firstalarm.api.result import Result, new_result
+from firstalarm.detectors.registry import resolve
+from firstalarm.replay.engine import no_progress
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.experiment import Experiment
+from firstalarm.replay.lane import Progress
+from firstalarm.replay.options import sort_options
+from firstalarm.replay.readers.options import ReadOptions
+from firstalarm.replay.script import write_scripts
+from firstalarm.replay.settings import Settings
+
+
+def _chosen(*groups: Any) -> dict[str, Any]:
+    return {part.name: getattr(group, part.name) for group in groups for part in fields(group) if part.init}
+
+
+def run(
+    captures: Readables,
+    detector: Any = "profile",
+    *,
+    params: Mapping[str, Any] | None = None,
+    attacks_from: Readables = (),
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress = no_progress,
+    chunk_size: int | None = None,
+    **options: Any,
+) -> Result:
+    """Train a detector on the start of the captures, replay the rest, and measure what it catches.
+
+    `captures` is a path, a DataFrame or a list of them. `detector` is a name as on the command line, a
+    class or a model, which is copied and left as it is; `params` are its parameters. `options` are those
+    of `firstalarm replay`, such as ``hold_out="MPCI"``, ``inject=["CMRI:50"]`` or ``label_delay="10m"``.
+    Without `out`, the run folder is temporary and lasts as long as the result.
+    """
+    settings, reading, *extensions = sort_options(options, Settings, ReadOptions, *EXTENSIONS)
+    blueprint = resolve(detector, params, settings.seed)
+    with new_result(out) as result:
+        progress("reading", 0, 0)
+        replayed, donors = read_all(captures, reading), read_all(attacks_from, reading)
+        if not replayed:
+            raise InputError("give at least one capture.")
+        scripts = write_scripts(
+            replayed,
+            settings,
+            donors,
+            lambda capture, first: [
+                s for extension in extensions for s in extension.suppliers(capture, first)
+            ],
+        )
+        experiment = Experiment(scripts, blueprint.make, settings, progress, chunk_size=chunk_size)
+        described = {
+            "captures": [capture.name for capture in replayed],
+            "detector": blueprint.name,
+            "params": blueprint.described_params(),
+            "attacks_from": [donor.name for donor in donors],
+        } | _chosen(reading, *extensions)
+        for extension in extensions:
+            extension.prepare(experiment, described)
+        result.run = experiment.run(result.folder, described)
+        result.run["donor_inputs"] = [vars(source) for donor in donors for source in donor.inputs]
+        for extension in extensions:
+            extension.finish(experiment, result.run, result.folder)
+        result.detectors = {lane.script.capture.kind: lane.detector for lane in experiment.lanes}
+    return result

@@ -1,0 +1,129 @@
+"""Options and output that commands share."""
+
+import ast
+import inspect
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
+
+import typer
+
+from firstalarm.replay.errors import InputError
+
+if TYPE_CHECKING:
+    from firstalarm.api.result import Result
+    from firstalarm.replay.lane import Progress
+
+Command = Callable[..., None]
+Captures = Annotated[
+    list[str], typer.Argument(metavar="CAPTURE...", help="Files, folders or zips; - is a pipe.")
+]
+DetectorName = Annotated[
+    str,
+    typer.Option(
+        "--detector",
+        metavar="NAME",
+        help="A built-in, file.py:Name, module:Name, column:NAME or exec:COMMAND.",
+    ),
+]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A parameter of the detector.")
+]
+AttacksFrom = Annotated[
+    list[str] | None, typer.Option(metavar="CAPTURE", help="Another capture for --inject to take from.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under runs/.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+
+
+def with_options(*groups: type, only: Collection[str] | None = None) -> Callable[[Command], Command]:
+    """Make the `option` fields of dataclasses into options of a command, which gets them as `**options`."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = []
+        for group in groups:
+            hints = get_type_hints(group)
+            for part in fields(group):
+                if "help" in part.metadata and (only is None or part.name in only):
+                    declared, default = hints[part.name], part.default
+                    if get_origin(declared) is tuple:
+                        declared, default = list[get_args(declared)[0]] | None, list(default) or None  # type: ignore[arg-type,misc]
+                    flag = typer.Option("--" + part.name.replace("_", "-"), **part.metadata)
+                    annotation = Annotated[declared, flag]  # type: ignore[valid-type]
+                    added.append(
+                        inspect.Parameter(
+                            part.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+                        )
+                    )
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return command
+
+    return decorate
+
+
+def parse_params(texts: Sequence[str] | None) -> dict[str, Any]:
+    """Values are Python literals, `true`, `false` or `none`; anything else is text."""
+    params = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--param {text}: write it as NAME=VALUE.")
+        try:
+            parsed = ast.literal_eval(
+                value.capitalize() if value.lower() in ("true", "false", "none") else value
+            )
+        except (ValueError, SyntaxError):
+            parsed = value
+        params[name.strip().replace("-", "_")] = parsed
+    return params
+
+
+def new_folder(label: str) -> Path:
+    """A free name under runs/."""
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[-40:].strip('-')}"
+    names = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    return next(path for path in names if not path.exists() and not any(path.parent.glob(f".{path.name}.*")))
+
+
+@contextmanager
+def shown_progress() -> Iterator["Progress"]:
+    """A bar on a terminal; elsewhere a line for each phase."""
+    if not sys.stderr.isatty():
+        phases = set()
+
+        def announce(phase: str, done: int, total: int) -> None:
+            if phase not in phases:
+                phases.add(phase)
+                print(f"{phase}…", file=sys.stderr)
+
+        yield announce
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda phase, done, total: bar.update(
+            task, description=phase, completed=done, total=total or None
+        )
+
+
+def show_result(result: "Result", as_json: bool, saved: bool = True) -> None:
+    if as_json:
+        from firstalarm.replay.folder import to_json
+
+        print(to_json(result.run))
+    else:
+        print(result)
+    if saved:
+        print(f"Saved in {result.folder}", file=sys.stderr)

@@ -1,0 +1,30 @@
+from typing import Any
+
+from firstalarm.api.extensions import EXTENSIONS
+from firstalarm.api.replay import run
+from firstalarm.cli import common
+from firstalarm.replay.readers.options import ReadOptions
+from firstalarm.replay.settings import Settings
+
+
+@common.with_options(Settings, ReadOptions, *EXTENSIONS)
+def command(
+    captures: common.Captures,
+    detector: common.DetectorName = "profile",
+    param: common.Params = None,
+    attacks_from: common.AttacksFrom = None,
+    out: common.Out = None,
+    as_json: common.Json = False,
+    **options: Any,
+) -> None:
+    with common.shown_progress() as progress:
+        result = run(
+            captures,
+            detector,
+            params=common.parse_params(param),
+            attacks_from=attacks_from or (),
+            out=out or common.new_folder(detector),
+            progress=progress,
+            **options,
+        )
+    common.show_result(result, as_json)

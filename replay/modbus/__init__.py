@@ -1,0 +1,1 @@
+"""Modbus on the wire: decoding captures into events, and encoding events as frames."""
