@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,8 @@ class Block:
     file: str
     spelling: Spelling
     unit: str = "line"
+    # What pandas calls a table's `attrs`.
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -149,7 +151,8 @@ class Block:
             self.fail(int(finite.argmin()), name, "stands where a number is needed")
         return numbers
 
-    def texts(self, name: str) -> tuple[Ints, list[str]]:
+    def texts(self, name: str, exact: bool = False) -> tuple[Ints, list[str]]:
         """A column as indices into its distinct values. An empty cell is the empty string."""
         encoded = pc.fill_null(self.column(name).cast(pa.string()), "").dictionary_encode()
-        return encoded.indices.to_numpy(), [" ".join(text.split()) for text in encoded.dictionary.to_pylist()]
+        texts = encoded.dictionary.to_pylist()
+        return encoded.indices.to_numpy(), texts if exact else [" ".join(text.split()) for text in texts]

@@ -1,5 +1,6 @@
 """What a known kind of table must say about itself, and the parts that such recipes share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -59,17 +60,19 @@ class Recipe(ABC):
             raise InputError(f"{self._file}: the column {names[0]!r} is missing from this {self.name} file.")
         return column
 
+    def text_codes(self, block: Block, column: str) -> tuple[Ints, list[str], list[float]]:
+        """A text column as indices into its distinct values, those values, and their numbers."""
+        index, texts = block.texts(column)
+        return index, texts, [math.nan if text in ABSENT else text_code(text) for text in texts]
+
     def values(self, block: Block, builder: CaptureBuilder) -> Floats:
         by_column = np.empty((len(self.features), len(block)))
         for row, (name, column) in zip(by_column, self.features.items(), strict=True):
             if name in self.text_features:
-                index, texts = block.texts(column)
-                codes = [np.nan if text in ABSENT else text_code(text) for text in texts]
+                index, texts, codes = self.text_codes(block, column)
                 row[:] = np.array(codes)[index]
                 if len(known := builder.texts.setdefault(name, {})) < MAX_TEXTS:
-                    known.update(
-                        (code, text) for code, text in zip(codes, texts, strict=True) if text not in ABSENT
-                    )
+                    known.update(pair for pair in zip(codes, texts, strict=True) if not math.isnan(pair[0]))
             else:
                 row[:] = block.numbers(column)
         return np.ascontiguousarray(by_column.T)

@@ -1,29 +1,27 @@
 """Reading tables: choosing the recipe for each file, and collecting its blocks into a capture."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
-
-import numpy as np
-import pyarrow as pa
 
 from firstalarm.replay.capture import MAX_FEATURES, Capture, CaptureBuilder
 from firstalarm.replay.errors import InputError
+from firstalarm.replay.readers import typed
 from firstalarm.replay.readers.block import Block, Spelling, plain_name
-from firstalarm.replay.readers.delimited import HEAD_BYTES, DelimitedReader, candidate_headers, unique_names
+from firstalarm.replay.readers.delimited import HEAD_BYTES, DelimitedReader, candidate_headers
 from firstalarm.replay.readers.gas_table import GasTable
 from firstalarm.replay.readers.newcicids import NewCicids
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.readers.plain_table import PlainTable
 from firstalarm.replay.readers.recipe import Recipe
 from firstalarm.replay.readers.source import Member, Source
+from firstalarm.replay.readers.stored import Stored
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RECIPES: tuple[type[Recipe], ...] = (GasTable, NewCicids, PlainTable)
-FRAME_CELLS = 2**20
+RECIPES: tuple[type[Recipe], ...] = (Stored, GasTable, NewCicids, PlainTable)
 
 # A table's recipe, its syntax and its rows.
 Opened = tuple[Recipe, str, Iterable[Block]]
@@ -80,36 +78,25 @@ def _collect(tables: Iterable[tuple[str, Opened]], name: str, sha256: str, skipp
     return first.finish(builder.finish(name, sha256, format))
 
 
+def _open_typed(blocks: Iterator[Block], syntax: str, options: ReadOptions) -> Opened:
+    sample = next(blocks)
+    recipe_type = _recipe_for(sample.table.column_names, sample.file, options) or PlainTable
+    return recipe_type(sample, options), syntax, filter(len, chain([sample], blocks))
+
+
+def _open(member: Member, options: ReadOptions, skipped: Counter[str]) -> Opened:
+    if member.head(len(typed.PARQUET_MAGIC)) == typed.PARQUET_MAGIC:
+        return _open_typed(typed.parquet_blocks(member, Spelling(dates=options.dates)), "Parquet", options)
+    return _open_text(member, options, skipped)
+
+
 def read_tables(source: Source, options: ReadOptions) -> Capture:
     skipped = Counter({"file that is not data": source.ignored})
-    tables = ((member.name, _open_text(member, options, skipped)) for member in source.members)
+    tables = ((member.name, _open(member, options, skipped)) for member in source.members)
     return _collect(tables, source.name, source.sha256, skipped)
 
 
-def _frame_blocks(frame: "pd.DataFrame", name: str, options: ReadOptions) -> Iterator[Block]:
-    names = unique_names(list(map(str, frame.columns)))
-    spelling, size = Spelling(dates=options.dates), max(1, FRAME_CELLS // max(1, len(names)))
-    for first in range(0, max(1, len(frame)), size):
-        columns = []
-        for _, column in frame.iloc[first : first + size].items():
-            try:
-                columns.append(pa.array(column, from_pandas=True))
-            except (pa.ArrowInvalid, pa.ArrowTypeError):
-                columns.append(pa.array(column.astype("string"), pa.string(), from_pandas=True))
-        table = pa.table(columns, names=names)
-        yield Block(table, np.arange(first + 1, first + 1 + len(table)), name, spelling, "row")
-
-
 def read_frame(frame: "pd.DataFrame", options: ReadOptions, name: str = "DataFrame") -> Capture:
-    import pandas as pd
-
-    if frame.index.name is not None and frame.index.name not in frame.columns:
-        frame = frame.reset_index()
-    elif isinstance(frame.index, pd.DatetimeIndex) and "time" not in frame.columns:
-        frame = frame.reset_index(names="time")
-    sample = next(_frame_blocks(frame, name, options))
-    recipe = (_recipe_for(sample.table.column_names, name, options) or PlainTable)(sample, options)
-    digest = hashlib.sha256(repr(list(frame.columns)).encode())
-    digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
-    blocks = filter(len, _frame_blocks(frame, name, options))
-    return _collect([(name, (recipe, "DataFrame", blocks))], name, digest.hexdigest(), Counter())
+    frame = typed.with_index_as_columns(frame)
+    opened = _open_typed(typed.frame_blocks(frame, name, Spelling(dates=options.dates)), "DataFrame", options)
+    return _collect([(name, opened)], name, typed.frame_digest(frame), Counter())
