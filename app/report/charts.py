@@ -1,0 +1,255 @@
+"""Charts, each described once in Vega-Lite: a page draws that description, and so does an export.
+
+Every function takes `rows`, a DataFrame or dicts, and the names of the columns to draw. Those names
+title the axes. `format` is a format that Python and d3 share, such as ".0%", ".2f" or ",.0f". A row
+whose value is None, NaN or infinite is not drawn. Users' text is only ever data, never an expression.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Spec = dict[str, Any]
+Rows = Iterable[Mapping[str, Any]] | Any
+Domain = tuple[float, float] | None
+
+INK, SOFT, BLUE, RED, GREEN = "#1c2430", "#586272", "#0b63a8", "#d1411c", "#008a63"
+# Far apart also for colour-blind readers.
+PALETTE = (BLUE, "#e08a00", GREEN, RED, "#b5609b", "#56b4e9", "#7a5c2e", "#7f8794", "#a3b51e", "#4b2e83")
+_DASHES = ([1, 0], [6, 3], [2, 2], [8, 3, 2, 3])
+_CHARACTER = 7
+_CONFIG = {
+    "font": "Liberation Sans, Arial, sans-serif",
+    "aria": False,
+    "view": {"stroke": None},
+    "axis": {
+        **{"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "titlePadding": 8},
+        **{"labelColor": SOFT, "titleColor": SOFT, "gridColor": "#e9edf2"},
+        **{"domainColor": "#b9c1cc", "tickColor": "#b9c1cc"},
+    },
+    "axisY": {"labelLimit": 260},
+    "legend": {"orient": "top", "title": None, "labelFontSize": 12, "labelLimit": 280, "symbolOpacity": 1},
+}
+TIP = {"tooltip": {"field": "tip"}}
+
+
+@dataclass
+class Chart:
+    spec: Spec
+    # In pixels. A window narrower than `narrowest` scrolls the chart.
+    narrowest: int = 280
+    widest: int = 1200
+    key_width: int = 120
+    renderer: str = "svg"
+
+
+def layered(
+    layers: Sequence[Spec], data: Sequence[Spec], height: int, keys: Sequence[str] = (), **sizes: Any
+) -> Chart:
+    """A chart from Vega-Lite layers. `keys` are the entries of its legend."""
+    spec = {
+        "data": {"values": list(data)},
+        "layer": list(layers),
+        "height": height,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": _CONFIG,
+    }
+    return Chart(spec, key_width=36 + min(280, _CHARACTER * max(map(len, keys), default=8)), **sizes)
+
+
+def quantity(
+    field: str, title: str | None, format: str = "", domain: Domain = None, scale: str = "linear"
+) -> Spec:
+    """The encoding of a number along an axis."""
+    return {
+        "field": field,
+        "type": "quantitative",
+        "title": title,
+        "scale": {"type": scale}
+        | ({"domain": list(domain)} if domain else {} if scale == "log" else {"zero": False}),
+        "axis": {"tickCount": 6, "labelOverlap": "greedy", "labelSeparation": 6}
+        | ({"format": format} if format else {}),
+    }
+
+
+def coloured(keys: Sequence[str], colours: Sequence[str] = PALETTE) -> Spec:
+    """The encoding of the field `group` as a colour, with a legend unless the only key is empty."""
+    scale = {"domain": list(keys), "range": list(colours)}
+    return {"field": "group", "type": "nominal", "scale": scale} | ({} if any(keys) else {"legend": None})
+
+
+def distinct(data: Iterable[Spec], field: str) -> list[str]:
+    return list(dict.fromkeys(row[field] for row in data))
+
+
+def _names(data: Sequence[Spec], field: str, title: str | None) -> Spec:
+    axis = {"title": title, "ticks": False, "domain": False, "labelPadding": 6, "labelColor": INK}
+    return {"field": field, "type": "nominal", "scale": {"domain": distinct(data, field)}, "axis": axis}
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _data(
+    rows: Rows, texts: Mapping[str, str | None], numbers: Mapping[str, tuple[str | None, str]]
+) -> list[Spec]:
+    """The rows under our own field names, each with the text of its tooltip."""
+    data = []
+    for row in rows.to_dict("records") if hasattr(rows, "to_dict") else rows:
+        datum: Spec = {field: str(row[column]) if column else "" for field, column in texts.items()}
+        tip = [f"{column}: {datum[field]}" for field, column in texts.items() if column]
+        for field, (column, format) in numbers.items():
+            datum[field] = _number(row[column]) if column else None
+            if datum[field] is not None:
+                tip.append(f"{column}: {datum[field]:{format or ',.4g'}}")
+        data.append(datum | {"tip": "\n".join(tip)})
+    return data
+
+
+def heatmap(
+    rows: Rows,
+    x: str,
+    y: str,
+    value: str,
+    *,
+    format: str = ".0%",
+    domain: Domain = (0, 1),
+    diverging: bool = False,
+) -> Chart:
+    """A cell for each x and y, in the order of first appearance. `diverging` suits a difference."""
+    data = _data(rows, {"y": y, "x": x}, {"value": (value, format)})
+    columns, names = distinct(data, "x"), distinct(data, "y")
+    drawn = [datum for datum in data if datum["value"] is not None]
+    values = [datum["value"] for datum in drawn] or [0]
+    low, high = domain or (min(values), max(values))
+    if diverging:
+        low, high = -(reach := max(abs(low), abs(high))), reach
+    dense = len(columns) > 16
+    for datum in drawn:
+        depth = (datum["value"] - low) / (high - low or 1)
+        datum["ink"] = "#fff" if (abs(2 * depth - 1) if diverging else depth) > 0.6 else INK
+        datum["label"] = f"{datum['value']:{format}}".removesuffix("%" if dense else "")
+    place = {"x": _names(data, "x", x), "y": _names(data, "y", y)}
+    cell = 22 if dense else 48
+    upright = _CHARACTER * max(map(len, columns), default=0) <= cell + 4
+    place["x"]["axis"] |= {"labelAngle": 0 if upright else -40, "labelLimit": 160}
+    colour = {
+        "field": "value",
+        "type": "quantitative",
+        "scale": {"domain": [low, high], "scheme": "redblue" if diverging else "blues", "clamp": True},
+        "legend": {"format": format, "title": value, "gradientLength": 180, "titleLimit": 300},
+    }
+    layers: list[Spec] = [
+        {"mark": {"type": "rect", "stroke": "#fff"}, "encoding": place | TIP | {"color": colour}},
+        {
+            "mark": {"type": "text", "fontSize": 9 if dense else 12},
+            "encoding": place | TIP | {"text": {"field": "label"}, "fill": {"field": "ink", "scale": None}},
+        },
+    ]
+    margin = 50 + min(200, _CHARACTER * max(map(len, names), default=0))
+    narrowest = max(300, margin + cell * len(columns))
+    height = (20 if dense else 30) * len(names)
+    return layered(layers, drawn, height, narrowest=narrowest, widest=narrowest + 40 * len(columns))
+
+
+def lines(
+    rows: Rows,
+    x: str,
+    y: str,
+    group: str | None = None,
+    *,
+    low: str | None = None,
+    high: str | None = None,
+    format: str = "",
+    x_format: str = "",
+    domain: Domain = None,
+    x_scale: str = "linear",
+    steps: bool = False,
+) -> Chart:
+    """A line for each group, in a band from `low` to `high`. `x_scale` is linear, log or symlog."""
+    numbers = {"x": (x, x_format), "y": (y, format), "low": (low, format), "high": (high, format)}
+    data = _data(rows, {"group": group}, numbers)
+    keys, shape = distinct(data, "group"), "step-after" if steps else "linear"
+    shared = {"x": quantity("x", x, x_format, scale=x_scale), "color": coloured(keys)}
+    place = shared | {"y": quantity("y", y, format, domain)}
+    dashes = {
+        "field": "group",
+        "scale": {"domain": keys, "range": [_DASHES[n // len(PALETTE) % 4] for n in range(len(keys))]},
+    }
+    layers: list[Spec] = [
+        {
+            "mark": {"type": "line", "interpolate": shape},
+            "encoding": place | ({"strokeDash": dashes} if len(keys) > len(PALETTE) else {}),
+        },
+        {
+            "mark": {"type": "circle", "size": 40, "opacity": int(len(data) <= 30 * len(keys))},
+            "encoding": place | TIP,
+        },
+    ]
+    if low and high:
+        band = shared | {"y": quantity("low", y, format, domain), "y2": {"field": "high"}}
+        layers.insert(0, {"mark": {"type": "area", "opacity": 0.15, "interpolate": shape}, "encoding": band})
+    return layered(layers, data, 280, keys, widest=900)
+
+
+def _ranged(
+    mark: Spec, data: Sequence[Spec], value: str, format: str, domain: Domain, reference: float | None
+) -> Chart:
+    keys, along = distinct(data, "group"), quantity("value", value, format, domain)
+    place = {"y": _names(data, "label", None), "yOffset": {"field": "group", "scale": {"domain": keys}}}
+    place["y"]["scale"] |= {"paddingInner": 0.25}
+    colour, bar = {"color": coloured(keys)}, mark["type"] == "bar"
+    if bar:
+        along = along | {"stack": None, "scale": along["scale"] | {"zero": True}}
+    whisker = place | TIP | {"x": along | {"field": "low"}, "x2": {"field": "high"}}
+    layers: list[Spec] = [
+        {"mark": mark, "encoding": place | TIP | colour | {"x": along}},
+        {
+            "transform": [{"filter": "isValid(datum.low) && isValid(datum.high)"}],
+            "mark": {"type": "rule", "color": INK, "strokeWidth": 1 if bar else 2},
+            "encoding": whisker | ({} if bar else colour),
+        },
+    ]
+    if reference is not None:
+        rule = {"type": "rule", "color": SOFT, "strokeDash": [4, 3]}
+        layers.insert(0, {"data": {"values": [{"value": reference}]}, "mark": rule, "encoding": {"x": along}})
+    height = len(distinct(data, "label")) * max(24, 8 + 12 * len(keys))
+    return layered(layers, data, height, keys, widest=900)
+
+
+def bars(
+    rows: Rows,
+    label: str,
+    value: str,
+    group: str | None = None,
+    *,
+    low: str | None = None,
+    high: str | None = None,
+    format: str = "",
+    domain: Domain = None,
+    reference: float | None = None,
+) -> Chart:
+    """A horizontal bar for each label and group, with a whisker from `low` to `high`."""
+    numbers = {"value": (value, format), "low": (low, format), "high": (high, format)}
+    data = _data(rows, {"label": label, "group": group}, numbers)
+    return _ranged({"type": "bar"}, data, value, format, domain, reference)
+
+
+def points(
+    rows: Rows,
+    label: str,
+    value: str,
+    group: str | None = None,
+    *,
+    low: str | None = None,
+    high: str | None = None,
+    format: str = "",
+    domain: Domain = None,
+    reference: float | None = None,
+) -> Chart:
+    """A point with its interval for each label and group. `reference` draws a dashed line at a value."""
+    numbers = {"value": (value, format), "low": (low, format), "high": (high, format)}
+    data = _data(rows, {"label": label, "group": group}, numbers)
+    return _ranged({"type": "circle", "size": 60, "opacity": 1}, data, value, format, domain, reference)
