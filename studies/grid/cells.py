@@ -1,0 +1,85 @@
+"""A cell is one piece of a study's work. Its key names everything that its value depends on."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firstalarm.replay.capture import Capture
+
+_PACKAGES = ("replay", "detectors", "sim", "studies")
+_LIBRARIES = ("numpy", "scikit-learn", "river", "torch", "xgboost", "xgboost-cpu", "lightgbm")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+
+
+def as_json(value: Any, sort_keys: bool = False) -> str:
+    """Arrays become lists. Infinity, which is the latency of a miss, and NaN survive the trip."""
+    return json.dumps(value, default=_plain, sort_keys=sort_keys, separators=(",", ":"))
+
+
+def digest(*parts: Any) -> str:
+    """A hash of arrays and JSON values."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            total.update(as_json([part], sort_keys=True).encode())
+    return total.hexdigest()
+
+
+def events_digest(capture: Capture) -> str:
+    """Changes with a capture's events, labels or features, and not with the file that they came in."""
+    layout = capture.layout
+    columns = {name: hashlib.sha256() for name in ("time", "start", "values", "link", "message", "attack")}
+    for chunk in capture.chunks():
+        for name, column in columns.items():
+            column.update(getattr(chunk, name).tobytes())
+    return digest(
+        [column.hexdigest() for column in columns.values()],
+        [layout.kind, layout.features, capture.groups, capture.resolution, capture.default_train],
+        [(attack.name, attack.category) for attack in capture.attacks],
+    )
+
+
+def installed_version(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+@cache
+def product_digest() -> str:
+    """Changes with the code that reads, replays and measures, and with the libraries behind the models."""
+    folders = [Path(str(resources.files(f"firstalarm.{package}"))) for package in _PACKAGES]
+    sources = [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
+    return digest(hashlib.sha256(b"".join(sources)).hexdigest(), list(map(installed_version, _LIBRARIES)))
+
+
+@dataclass(frozen=True)
+class Cell:
+    # For people: it names the cell when it fails.
+    name: str
+    # A JSON value: the inputs' hashes, the settings and the detector's fingerprint.
+    depends: Any
+    # Is given what the study shares, perhaps in another process. Returns a JSON value other than None.
+    work: Callable[[Any], Any]
+    # `depends` also covers the code that the cell runs, so that it outlives other changes to firstalarm.
+    self_contained: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.depends, None if self.self_contained else product_digest())[:32]
