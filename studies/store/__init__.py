@@ -1,0 +1,1 @@
+"""Stored studies: the JSON-LD document, its schema, and the MongoDB store."""
