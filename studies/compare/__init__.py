@@ -1,0 +1,1 @@
+"""Comparing detectors across data sets."""

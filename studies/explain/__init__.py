@@ -1,0 +1,1 @@
+"""Explaining and probing a trained detector as a black box."""
