@@ -68,6 +68,8 @@ class Capture:
     dialect: Dialect | None = None
     default_train: str = "0.5"
     shift: int = 0
+    # For a simulated capture, what the plant knows of its true state, as plain JSON.
+    plant: dict[str, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.spool)

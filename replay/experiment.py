@@ -1,6 +1,6 @@
 """A whole run: train a detector for each script, replay, and fill a run folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from firstalarm.replay import folder
+from firstalarm.replay.capture import Capture
 from firstalarm.replay.contract import Detector
 from firstalarm.replay.engine import Engine, Stage, Watcher, no_progress
 from firstalarm.replay.environment import environment
@@ -38,7 +39,7 @@ def lane_facts(lane: Lane) -> dict[str, Any]:
         "resolution_s": capture.resolution and capture.resolution / SECOND,
         "training_events": periods.train_end,
         "fitted_events": lane.fitted_events,
-        "replay_start": format_time(capture.time_at(periods.train_end)),
+        "replay_start": format_time(script.replay_start),
         "features": list(script.view.layout.features),
         "learns": learner.learns,
         "labels_arrive": learner.delay is not None,
@@ -75,6 +76,11 @@ class Experiment:
     stages: Sequence[Stage] = ()
     watchers: Sequence[Watcher] = ()
     chunk_size: int | None = None
+    # The captures of --attacks-from.
+    donors: Sequence[Capture] = ()
+    # Runs the engine: flat out, unless it is given a clock. It sets `cut_short` if it stops early.
+    drive: Callable[[Engine], Iterable[Scored]] = iter
+    cut_short: bool = False
     lanes: list[Lane] = field(default_factory=list, init=False)
 
     def _trained(self, script: Script, stack: ExitStack) -> Lane:
@@ -82,6 +88,10 @@ class Experiment:
         lane = Lane(script, detector, self.settings, self.chunk_size)
         lane.train(self.progress)
         return lane
+
+    def _roster(self) -> Roster:
+        """As it stands: in a live run it grows."""
+        return Roster.concat([script.roster for script in self.scripts])
 
     def _placebo_control(self, script: Script, stack: ExitStack) -> tuple[int, int]:
         """Replay without the placebos. Counts the events that they stood in for, and the flags on those."""
@@ -106,19 +116,20 @@ class Experiment:
 
     def run(self, path: Path, described: dict[str, Any]) -> dict[str, Any]:
         """Fill the folder, but for run.json, and return that. `described` joins its `settings`."""
-        roster = Roster.concat([script.roster for script in self.scripts])
         files = [file for script in self.scripts for file in script.files]
         with ExitStack() as stack:
             self.lanes = [self._trained(script, stack) for script in self.scripts]
             engine = Engine(self.lanes, self.stages, self.watchers, self.progress)
-            with ScoresWriter(path / folder.SCORES, roster, files) as writer:
-                for scored in engine:
+            ends: dict[int, int] = {}
+            with ScoresWriter(path / folder.SCORES, self._roster, files) as writer:
+                for scored in self.drive(engine):
                     writer.add(scored)
                     # A stage may have delayed an event past the end that was planned for its episode.
-                    if self.stages:
-                        own = scored.episode != NO_EPISODE
-                        np.maximum.at(roster.end, scored.episode[own], scored.time[own])
-            control = np.sum([self._placebo_control(script, stack) for script in self.scripts], axis=0)
+                    if self.stages and (own := scored.episode != NO_EPISODE).any():
+                        ends.update(zip(scored.episode[own].tolist(), scored.time[own].tolist(), strict=True))
+            controls = [] if self.cut_short else [self._placebo_control(s, stack) for s in self.scripts]
+        roster = self._roster()
+        np.maximum.at(roster.end, np.array(list(ends), np.int64), np.array(list(ends.values()), np.int64))
         save_calibrations(
             path, {lane.script.capture.kind: lane.calibration for lane in self.lanes if lane.calibration}
         )
@@ -127,6 +138,7 @@ class Experiment:
             "format": folder.FORMAT,
             "settings": described | asdict(self.settings),
             "inputs": [asdict(source) for script in self.scripts for source in script.capture.inputs],
+            "donor_inputs": [asdict(source) for donor in self.donors for source in donor.inputs],
             "files": files,
             "environment": environment(),
             "threshold": top_threshold(lanes),
@@ -136,6 +148,10 @@ class Experiment:
         results = run["results"] = write_results(
             path, run, lambda: read_scores(path / folder.SCORES, files), roster
         )
-        if "placebo" in results:
-            results["placebo"] |= {"control_events": int(control[0]), "control_flagged": int(control[1])}
+        if self.cut_short:
+            run["cut_short"] = True
+            results.pop("placebo", None)
+        elif "placebo" in results:
+            events, flagged = map(sum, zip(*controls, strict=True))
+            results["placebo"] |= {"control_events": events, "control_flagged": flagged}
         return run

@@ -128,9 +128,15 @@ class Lane:
             (chunk.time >= self._first_label[chunk.attack]) & (np.arange(len(chunk)) > teacher[chunk.attack])
         )
 
-    def score(self, chunk: Chunk) -> Scored:
-        """Score the next chunk of the replay."""
-        script, verdicts = self.script, self._verdicts(chunk)
+    def score(self, chunk: Chunk, dropped: bool = False) -> Scored:
+        """Score the next chunk of the replay. A `dropped` one never reaches the detector, and is missed."""
+        script, count = self.script, len(chunk)
+        if dropped:
+            verdicts = Verdicts(
+                np.full(count, np.finfo(float).min), np.zeros(count, bool), np.empty(count, object)
+            )
+        else:
+            verdicts = self._verdicts(chunk)
         episode = script.episode_of(chunk)
         episode[episode != NO_EPISODE] += script.first_episode
         return Scored(

@@ -1,6 +1,6 @@
 """`scores.parquet`, a row per replayed event, and the roster of episodes that its rows refer to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,9 +73,8 @@ def _dictionary(texts: Sequence[str | None] | Texts) -> pa.DictionaryArray:
 class ScoresWriter:
     """Writes on a second thread, while the detector scores the next chunk."""
 
-    def __init__(self, path: Path, roster: Roster, files: Sequence[str]) -> None:
+    def __init__(self, path: Path, roster: Callable[[], Roster], files: Sequence[str]) -> None:
         self._path, self._roster = path, roster
-        self._names = {name: _dictionary(getattr(roster, name)) for name in ("attack", "category")}
         self._kinds, self._files = _dictionary(KINDS), _dictionary(files)
         self._waiting: list[Scored] = []
         self._rows = 0
@@ -106,9 +105,9 @@ class ScoresWriter:
         if self._writing is not None:
             self._writing.result()
         waiting, self._waiting, self._rows = self._waiting, [], 0
-        self._writing = self._thread.submit(self._write, waiting) if waiting else None
+        self._writing = self._thread.submit(self._write, waiting, self._roster()) if waiting else None
 
-    def _write(self, waiting: list[Scored]) -> None:
+    def _write(self, waiting: list[Scored], roster: Roster) -> None:
         scored = Scored.concat(waiting)
         episode = pa.array(scored.episode, pa.int32(), mask=scored.episode == NO_EPISODE)
         table = pa.table(
@@ -116,11 +115,11 @@ class ScoresWriter:
                 "time": pa.array(scored.time, _TIMESTAMP),
                 "score": scored.score,
                 "flagged": scored.flagged,
-                "attack": self._names["attack"].take(episode),
-                "category": self._names["category"].take(episode),
+                "attack": _dictionary(roster.attack).take(episode),
+                "category": _dictionary(roster.category).take(episode),
                 "episode": episode,
-                "injected": np.append(self._roster.injected, False)[scored.episode],
-                "counted": np.append(self._roster.counted, True)[scored.episode],
+                "injected": np.append(roster.injected, False)[scored.episode],
+                "counted": np.append(roster.counted, True)[scored.episode],
                 "after_label": scored.after_label,
                 "reason": pa.array(scored.reason, pa.string()),
                 "start": pa.array(scored.start, _TIMESTAMP),

@@ -62,6 +62,10 @@ class Script:
     def capture(self) -> Capture:
         return self.periods.capture
 
+    @property
+    def replay_start(self) -> int:
+        return self.capture.time_at(self.periods.train_end)
+
     def stream(self, size: int | None = None) -> Iterator[Chunk]:
         """The replayed period, with the injections applied as it goes by."""
         first = self.periods.train_end

@@ -6,12 +6,15 @@ from dataclasses import fields
 from typing import Any
 
 from firstalarm.api.captures import Readables, read_all
+from firstalarm.api.extension import Extension
 from firstalarm.api.extensions import EXTENSIONS
 from firstalarm.api.result import Result, new_result
 from firstalarm.detectors.registry import resolve
+from firstalarm.replay.capture import Capture
 from firstalarm.replay.engine import no_progress
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.experiment import Experiment
+from firstalarm.replay.inject.contract import Supplier
 from firstalarm.replay.lane import Progress
 from firstalarm.replay.options import sort_options
 from firstalarm.replay.readers.options import ReadOptions
@@ -21,6 +24,39 @@ from firstalarm.replay.settings import Settings
 
 def _chosen(*groups: Any) -> dict[str, Any]:
     return {part.name: getattr(group, part.name) for group in groups for part in fields(group) if part.init}
+
+
+def plan(
+    captures: Readables,
+    detector: Any,
+    params: Mapping[str, Any] | None,
+    attacks_from: Readables,
+    progress: Progress,
+    chunk_size: int | None,
+    options: Mapping[str, Any],
+) -> tuple[Experiment, dict[str, Any], list[Extension]]:
+    """Read the captures and settle the run. The dict joins its `settings`."""
+    settings, reading, *extensions = sort_options(options, Settings, ReadOptions, *EXTENSIONS)
+    blueprint = resolve(detector, params, settings.seed)
+    progress("reading", 0, 0)
+    replayed, donors = read_all(captures, reading), read_all(attacks_from, reading)
+    if not replayed:
+        raise InputError("give at least one capture.")
+
+    def suppliers(capture: Capture, replay_from: int) -> list[Supplier]:
+        return [one for extension in extensions for one in extension.suppliers(capture, replay_from)]
+
+    scripts = write_scripts(replayed, settings, donors, suppliers)
+    experiment = Experiment(scripts, blueprint.make, settings, progress, chunk_size=chunk_size, donors=donors)
+    described = {
+        "captures": [capture.name for capture in replayed],
+        "detector": blueprint.name,
+        "params": blueprint.described_params(),
+        "attacks_from": [donor.name for donor in donors],
+    } | _chosen(reading, *extensions)
+    for extension in extensions:
+        extension.prepare(experiment, described)
+    return experiment, described, extensions
 
 
 def run(
@@ -41,32 +77,11 @@ def run(
     of `firstalarm replay`, such as ``hold_out="MPCI"``, ``inject=["CMRI:50"]`` or ``label_delay="10m"``.
     Without `out`, the run folder is temporary and lasts as long as the result.
     """
-    settings, reading, *extensions = sort_options(options, Settings, ReadOptions, *EXTENSIONS)
-    blueprint = resolve(detector, params, settings.seed)
     with new_result(out) as result:
-        progress("reading", 0, 0)
-        replayed, donors = read_all(captures, reading), read_all(attacks_from, reading)
-        if not replayed:
-            raise InputError("give at least one capture.")
-        scripts = write_scripts(
-            replayed,
-            settings,
-            donors,
-            lambda capture, first: [
-                s for extension in extensions for s in extension.suppliers(capture, first)
-            ],
+        experiment, described, extensions = plan(
+            captures, detector, params, attacks_from, progress, chunk_size, options
         )
-        experiment = Experiment(scripts, blueprint.make, settings, progress, chunk_size=chunk_size)
-        described = {
-            "captures": [capture.name for capture in replayed],
-            "detector": blueprint.name,
-            "params": blueprint.described_params(),
-            "attacks_from": [donor.name for donor in donors],
-        } | _chosen(reading, *extensions)
-        for extension in extensions:
-            extension.prepare(experiment, described)
         result.run = experiment.run(result.folder, described)
-        result.run["donor_inputs"] = [vars(source) for donor in donors for source in donor.inputs]
         for extension in extensions:
             extension.finish(experiment, result.run, result.folder)
         result.detectors = {lane.script.capture.kind: lane.detector for lane in experiment.lanes}

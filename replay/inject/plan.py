@@ -76,13 +76,21 @@ class Planner:
             )
         self._live, self._replay_from = live, replay_from
         self._rng = np.random.default_rng(seed)
-        self._silences = Silences()
-        for chunk in live.chunks(replay_from, values=False):
-            self._silences.add(chunk.time)
         is_packet = live.kind == "packet"
         # More than the episode gap, so that neighbours stay separate episodes.
         self._margin = max(MARGIN, episode_gap) + 1000 if is_packet else None
         self._busy = recorded if is_packet else Spans(recorded.first[:0], recorded.last[:0])
+        # The quiet before the first episode may lie in the training period.
+        self._silences = Silences()
+        lead_in = live.position(live.time_at(replay_from) - self._margin) if self._margin else replay_from
+        for chunk in live.chunks(lead_in, values=False):
+            self._silences.add(chunk.time)
+        self._start = live.time_at(replay_from)
+
+    def _free(self) -> Spans:
+        """The quiet stretches, cut so that no episode starts before the replay does."""
+        quiet = self._silences.quiet(self._busy)
+        return Spans(np.maximum(quiet.first, self._start - (self._margin or 0)), quiet.last)
 
     def _stock(self, request: Request, suppliers: Sequence[Supplier]) -> list[Stock]:
         if request.is_placebo:
@@ -94,8 +102,8 @@ class Planner:
         ]
 
     def _at_given_time(self, request: Request, stock: list[Stock]) -> Injection:
-        at, margin = request.time(self._live.time_at(self._replay_from)), self._margin or 0
-        free = self._silences.quiet(self._busy)
+        at, margin = request.time(self._start), self._margin or 0
+        free = self._free()
         around = (free.first + margin <= at) & (at <= free.last)
         room = Room(Spans(np.full(around.sum(), at), free.last[around] - margin), None, self._rng)
         for attack, donor in islice(_draws(stock, room, self._rng), ATTEMPTS):
@@ -114,16 +122,23 @@ class Planner:
         """The injections, in order of onset."""
         stocks = [(request, self._stock(request, suppliers)) for request in requests]
         fixed = [self._at_given_time(request, stock) for request, stock in stocks if request.when]
-        room = Room(self._silences.quiet(self._busy), self._margin, self._rng)
+        room = Room(self._free(), self._margin, self._rng)
         booked: list[tuple[Attack | None, Donor]] = []
         for request, stock in stocks:
             if not request.when:
                 drawn = list(islice(_draws(stock, room, self._rng), request.count))
                 if len(drawn) < request.count:
                     beside = " beside those before it" if booked else ""
+                    spare = (
+                        f", with {format_seconds(self._margin // SECOND)} to spare on each side"
+                        if self._margin
+                        else ""
+                    )
+                    shortest = min((donor.length for _, donors in stock for donor in donors), default=0)
                     raise InputError(
                         f"--inject {request.text}: only {len(drawn)} would fit into the replay's "
-                        f"{'quiet stretches' if self._margin else 'time'}{beside}. "
+                        f"{'quiet stretches' if self._margin else 'time'}{beside}{spare}. "
+                        f"The shortest episode takes {format_seconds(shortest / SECOND)}. "
                         "Ask for fewer, or replay more."
                     )
                 booked += drawn

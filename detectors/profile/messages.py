@@ -1,0 +1,104 @@
+"""The profile of polled traffic: its kinds of message, and what is normal in each."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from firstalarm.detectors.profile.fields import SETTING_RATE, Series, learn_field, learn_states, plain_fields
+from firstalarm.detectors.profile.judging import FIELD_CELLS, SLOT_CELLS, judge
+from firstalarm.detectors.profile.kinds import KindTree, find_replies, presence_weights
+from firstalarm.detectors.profile.tables import INHERITED, Pool, Table
+from firstalarm.replay.events import Events, Floats, Ints
+
+# Limits on how a field moves need this many changes to rest on, and stand this far above the peak seen.
+_FEWEST_CHANGES = 100
+_HEADROOM = 3
+# A reading changes in at least this share of the messages.
+_READING_RATE = 0.5
+# What is remembered of recent messages, in numbers. When it is full it starts afresh.
+MAX_MEMORY = 2**23
+_LARGEST = 1e150
+
+
+def _merged(visits: list[tuple[Floats, Ints]]) -> tuple[Floats, Ints]:
+    distinct, place = np.unique(np.concatenate([values for values, _ in visits]), return_inverse=True)
+    return distinct, np.bincount(place, np.concatenate([counts for _, counts in visits])).astype(np.int64)
+
+
+class MessageProfile:
+    def __init__(self, events: Events, grid: bool, settle: int) -> None:
+        pool = Pool()
+        tree = KindTree(events, pool)
+        self.layout, self.nodes = events.layout, tree.nodes
+        self.weights = presence_weights(len(events.layout.features))
+        self.direction, self.reply = find_replies(events, tree.headers)
+        stretch = events.after_break.cumsum()
+        # For each kind, the fields that vary, by their row.
+        varying: dict[int, dict[int, Series]] = {}
+        fields = []
+        slots = cells = count = 0
+        for kind, rows in tree.kinds():
+            node, link, time = self.nodes[kind], events.link[rows], events.time[rows]
+            follows = np.r_[False, (np.diff(link) == 0) & (np.diff(stretch[rows]) == 0)]
+            columns = np.flatnonzero(~np.isnan(events.values[rows[0]]))
+            by_column = np.ascontiguousarray(events.values[np.ix_(rows, columns)].T).clip(-_LARGEST, _LARGEST)
+            fields.append(own := plain_fields(columns, by_column))
+            early, moving = rows <= np.median(rows), np.flatnonzero(own["low"] < own["high"]).tolist()
+            varying[kind] = {count + row: Series(by_column[row], follows, early) for row in moving}
+            node["first"], node["last"] = count, (count := count + len(columns))
+            waits = np.diff(time)[follows[1:]]
+            node["period"] = max(1.0, np.median(waits)) if len(waits) else 1.0
+            node["settle"] = max(1.0, settle / node["period"]) if len(waits) else np.inf
+            node["hurry_limit"] = np.inf
+            links = 1 + np.count_nonzero(np.diff(link))
+            slots, cells = slots + 2 * links, cells + links * (2 * SLOT_CELLS + FIELD_CELLS * len(columns))
+
+        self.fields: Table = np.concatenate(fields)
+        series = {row: one for own_series in varying.values() for row, one in own_series.items()}
+        visits = defaultdict(list)
+        for row, one in series.items():
+            visits[self.fields["column"][row]].append(one.visits)
+        column_visits = {column: _merged(parts) for column, parts in visits.items()}
+        for row, one in series.items():
+            learn_field(self.fields[row], one, column_visits[self.fields["column"][row]], pool, grid)
+        for kind, own_series in varying.items():
+            learn_states(self.nodes[kind], self.fields, own_series, pool)
+        self.pool = np.concatenate(pool.sets)
+        # Room for several times the links of training, since an attacker brings new ones.
+        self.cells = min(4 * cells + 2**12, MAX_MEMORY) + 2 * SLOT_CELLS + FIELD_CELLS * len(self.weights)
+        self.slots = 1 << min(4 * int(slots) + 2**7, MAX_MEMORY // 16).bit_length()
+        self.observe(events, None, measuring=True)
+        self._set_limits(series)
+
+    def _set_limits(self, series: dict[int, Series]) -> None:
+        fields = self.fields
+        changes, rate = np.zeros((2, len(fields)))
+        for row, one in series.items():
+            changes[row], rate[row] = one.changes, one.rate
+        # A likelihood ratio passes x about once in x messages, so this is rare even over many fields.
+        rare = np.log(10 * max(1, sum(len(one.values) for one in series.values() if one.changes)))
+        is_setting, moves = (rate < SETTING_RATE) & (changes > 0), changes >= _FEWEST_CHANGES
+        fields["restless_limit"] = np.where(is_setting, np.maximum(fields["restless_peak"] + 1, rare), np.inf)
+        fields["jump_limit"] = np.where(moves, _HEADROOM * fields["jump_peak"], np.inf)
+        is_reading = moves & (rate >= _READING_RATE)
+        fields["hold_limit"] = np.where(is_reading, _HEADROOM * (fields["hold_peak"] + 1), np.inf)
+        self.nodes["hurry_limit"] = _HEADROOM * (self.nodes["hurry_peak"] + 1)
+
+    def observe(self, events: Events, lookback: Any, measuring: bool = False) -> tuple[Floats, Any]:
+        """A verdict on each event, and the new lookback."""
+        if lookback is None:
+            index, memory = np.zeros((self.slots + 1, 3), np.int64), np.zeros(self.cells)
+        else:
+            index, memory = lookback[0].copy(), lookback[1].copy()
+        verdicts = np.zeros((len(events), INHERITED + 1))
+        # Arrays of one sort, so that the loop is compiled once.
+        columns = [
+            np.ascontiguousarray(c).view()
+            for c in (events.values, events.time, events.link, events.after_break)
+        ]
+        for column in columns:
+            column.flags.writeable = False
+        tables = self.weights, self.nodes, self.fields, self.pool, self.direction, self.reply
+        judge(*columns, *tables, index, memory, measuring, verdicts)
+        return verdicts, (index, memory)

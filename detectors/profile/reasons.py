@@ -1,0 +1,79 @@
+"""A verdict on a message, in plain words."""
+
+from firstalarm.detectors.profile.messages import MessageProfile
+from firstalarm.detectors.profile.tables import CUE, PRESENCE, Cue
+from firstalarm.replay.events import Floats, Layout
+from firstalarm.replay.units import SECOND, format_seconds
+
+_LISTED = 6
+_WITHOUT_FIELD = {Cue.NONE, Cue.KIND, Cue.STATES, Cue.FLOOD}
+
+
+def spelt(layout: Layout, column: int, value: float) -> str:
+    if texts := layout.texts.get(layout.features[column]):
+        return texts.get(value, "with a new value")
+    return f"{value + 0:.10g}" if abs(value) > 1e5 and value % 1 == 0 else f"{value + 0:.6g}"
+
+
+def normal_range(layout: Layout, column: int, low: float, high: float) -> str:
+    if low == high:
+        return f"normal {spelt(layout, column, low)}"
+    if layout.features[column] in layout.texts:
+        return "never seen here"
+    return f"normal {spelt(layout, column, low)} to {spelt(layout, column, high)}"
+
+
+def _about_kind(profile: MessageProfile, cue: Cue, subject: int, value: float) -> str:
+    node, layout = profile.nodes[subject], profile.layout
+    if cue == Cue.FLOOD:
+        return f"a flood of a message that normally comes every {format_seconds(node['period'] / SECOND)}"
+    if cue == Cue.STATES:
+        parts = []
+        for field in profile.fields[node["first"] : node["last"]]:
+            if field["radix"]:
+                values = profile.pool[field["first"] : field["last"]]
+                own = values[int(value) // field["radix"] % len(values)]
+                parts.append(f"{layout.features[field['column']]} {spelt(layout, field['column'], own)}")
+        return ", ".join(parts) + ": never seen together"
+    column, known = node["column"], profile.pool[node["first"] : node["last"]]
+    if column == PRESENCE:
+        return "a kind of message never seen: no normal one has this set of fields"
+    normal = ", ".join(spelt(layout, column, one) for one in known[:_LISTED]) + ", …" * (len(known) > _LISTED)
+    return f"a kind of message never seen: {layout.features[column]} {spelt(layout, column, value)}, normal {normal}"
+
+
+def _about_field(profile: MessageProfile, cue: Cue, subject: int) -> tuple[int, str, str]:
+    """The column, and the words before and after its value."""
+    field, layout = profile.fields[subject], profile.layout
+    column = int(field["column"])
+    name = layout.features[column]
+    if cue == Cue.JUMP:
+        return column, f"{name} jumped by ", f", normal at most {field['jump_peak']:.6g}"
+    return (
+        column,
+        f"{name} ",
+        {
+            Cue.RANGE: ", " + normal_range(layout, column, field["seen_low"], field["seen_high"]),
+            Cue.VALUE: f", not one of its {field['last'] - field['first']} normal values",
+            Cue.GRID: f", off its normal steps of {field['step']:.4g}",
+            Cue.RESTLESS: ", and changing far more often than normal",
+            Cue.FROZEN: f", frozen: normal at most {field['hold_peak']:.0f} repeats",
+        }[cue],
+    )
+
+
+def reasons(profile: MessageProfile, verdicts: Floats) -> list[str]:
+    frames: dict[tuple[float, float], tuple[int, str, str]] = {}
+    known: dict[tuple[float, float, float], str] = {}
+    texts = []
+    for cue, subject, value, inherited in verdicts[:, CUE:].tolist():
+        if (text := known.get((cue, subject, value))) is None:
+            if (frame := frames.get((cue, subject))) is None and cue not in _WITHOUT_FIELD:
+                frame = frames[cue, subject] = _about_field(profile, Cue(int(cue)), int(subject))
+            if frame:
+                text = frame[1] + spelt(profile.layout, frame[0], value) + frame[2]
+            else:
+                text = _about_kind(profile, Cue(int(cue)), int(subject), value) if cue else "nothing unusual"
+            known[cue, subject, value] = text
+        texts.append("the reply to: " + text if inherited else text)
+    return texts
