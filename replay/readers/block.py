@@ -1,7 +1,7 @@
 """A block of rows from a table, and reading its cells as numbers or text."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firstalarm.replay.errors import InputError
-from firstalarm.replay.events import Floats, Ints
+from firstalarm.replay.events import Bools, Floats, Ints
+from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 
 ABSENT = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "-")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _LOOKS_NUMERIC = r"(?i)^([-+−]?[.,]?\d[\d.,' \x{a0}\x{202f}]*(e[-+]?\d+)?|[-+]?inf(inity)?|true|false)$"  # noqa: RUF001
+_IP_ADDRESS = r"^\d{1,3}(\.\d{1,3}){3}$"
 # Cells that can only be read one way. A lone group of three digits, as in 1,234, can be read both ways.
 _PROVES_MARK = {
     mark: rf"(?i)^[-+]?(\d*[{mark}](\d{{1,2}}|\d{{4,}}|\d+e[-+]?\d+)"
@@ -36,14 +38,14 @@ def is_text(column: pa.Array) -> bool:
 
 
 def first_true(mask: pa.Array) -> int | None:
-    index: int = pc.index(mask, True).as_py()
-    return None if index < 0 else index
+    return int(to_numpy(mask).argmax()) if mask.true_count else None
 
 
 def trimmed(column: pa.Array) -> pa.Array:
     """Text cells without padding, and null where they say that the value is absent."""
     text = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.is_in(text, pa.array(ABSENT, text.type)), pa.scalar(None, text.type), text)
+    absent = pc.is_in(text, from_texts(ABSENT).cast(text.type))
+    return pc.if_else(absent, pa.nulls(1, text.type)[0], text) if absent.true_count else text
 
 
 @dataclass
@@ -79,17 +81,42 @@ class Block:
         )
         raise InputError(f"{self.file}, {self.unit} {self.records[row]}, column {column!r}: {shown} {cause}.")
 
-    def column(self, name: str) -> pa.Array:
-        column = self.table[name].combine_chunks()
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    def only(self, rows: Bools) -> "Block":
+        return replace(self, table=self.table.filter(from_numpy(rows)), records=self.records[rows])
 
-    def holds_text(self, name: str) -> bool:
-        """Whether most of a column's values are not numbers."""
+    def head(self, rows: int) -> "Block":
+        return replace(self, table=self.table.slice(0, rows), records=self.records[:rows])
+
+    def column(self, name: str) -> pa.Array:
+        chunks = self.table[name]
+        if not chunks.num_chunks:
+            return pa.nulls(0, chunks.type)
+        column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
+
+    def is_flat(self, name: str) -> bool:
+        """Whether its cells are single values, and not lists, records or bytes."""
+        kind = self.table[name].type
+        return not (
+            pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
+        )
+
+    def holds_durations(self, name: str) -> bool:
+        return bool(pa.types.is_duration(self.table[name].type))
+
+    def holds_text(self, name: str) -> bool | None:
+        """Whether most of a column's values are not numbers. None: it has no values."""
         column = self.column(name)
+        column = trimmed(column) if is_text(column) else column
+        if column.null_count == len(column):
+            return None
         if not is_text(column):
             return False
-        numeric = pc.match_substring_regex(trimmed(column), _LOOKS_NUMERIC)
-        return bool(numeric.false_count > numeric.true_count)
+        numeric = pc.match_substring_regex(column, _LOOKS_NUMERIC)
+        # Dotted addresses are made of digits and points too.
+        numbers = numeric.true_count - pc.match_substring_regex(column, _IP_ADDRESS).true_count
+        return bool(2 * numbers < len(column) - column.null_count)
 
     def decimal_mark(self) -> str | None:
         """The file's decimal mark, if any cell so far proves it."""
@@ -141,7 +168,7 @@ class Block:
                 column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9
             )
         try:
-            return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+            return to_numpy(column.cast(pa.float64(), safe=False))
         except pa.ArrowNotImplementedError:
             self.fail(0, name, "is neither a number nor text")
 
@@ -153,6 +180,12 @@ class Block:
 
     def texts(self, name: str, exact: bool = False) -> tuple[Ints, list[str]]:
         """A column as indices into its distinct values. An empty cell is the empty string."""
-        encoded = pc.fill_null(self.column(name).cast(pa.string()), "").dictionary_encode()
+        try:
+            column = self.column(name).cast(pa.string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            self.fail(0, name, "is neither a number nor text")
+        encoded = (
+            pc.coalesce(column, from_texts([""])[0]) if column.null_count else column
+        ).dictionary_encode()
         texts = encoded.dictionary.to_pylist()
-        return encoded.indices.to_numpy(), texts if exact else [" ".join(text.split()) for text in texts]
+        return to_numpy(encoded.indices), texts if exact else [" ".join(text.split()) for text in texts]

@@ -1,29 +1,79 @@
-"""Telling from a column's name and values whether it may be a feature, and of which group."""
+"""Telling from a column's name and first values whether it may be a feature, and of which group."""
 
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from firstalarm.replay.errors import InputError
 from firstalarm.replay.readers.block import Block, plain_name
-from firstalarm.replay.readers.newcicids import TIME_FEATURES
+from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.replay.readers.times import holds_times
 
-# Row ids, absolute times, and anything derived from the label.
-_NEVER_FEATURES = re.compile(
-    r"(unnamed\d*|(flow|row|record|event|packet)?id|index|indexlevel\d|row|no|record|frame(no|number)?"
-    r"|ts|date|datetime|epoch|(start|end|first|last|s|l)?time(stamp)?"
-    r"|(is)?(attack|malicious|anomaly|benign)(cat|category|type|name|id|label|class)?|(binary|multi)?labels?"
-    r"|class|(sub)?category|episode|injected|(binary|categorized|specific)result)?\d?"
+_ROW_ID = re.compile(
+    r"(unnamed|column|(flow|row|record|event|packet|frame|sample|pkseq|u|uu|gu)?id|index|idx|indexlevel|level"
+    r"|(row|record|event|packet|frame|sample|line)(no|nr|num|number|index|idx)|row|no|nr|record|frame)?\d*"
+)
+_TIME = re.compile(
+    r"(ts|date|datetime|epoch|(start|end|first|last|s|l|unix|epoch|event|frame)?time(stamp|epoch)?)(utc|local)?\d?"
+)
+_LABEL = re.compile(
+    r"((is)?(attack|att|malicious|anomaly|anomalous|benign|normal|intrusion|threat)"
+    r"(cat|category|type|name|id|class|flag|description|family|step|stage|number|code|tool|p\d)?"
+    r"(encoded|enc|num|binary)?"
+    r"|normalattack|(binary|multi|true)?class(es|name|id)?|(sub|attempted|traffic)?(category|cat)|groundtruth|truth"
+    r"|ytrue|marker|episode|injected|difficulty(level)?|(binary|categorized|specific)result"
+    r"|labell?(s|ed)?(?!.*(score|prob)).*|(?!pred).*labels?)\d?"
 )
 _ADDRESS = re.compile(
-    r"(src|dst|source|dest|destination|client|server|s|d)(ip|port|addr|address|ipaddr|mac)|src|dst|ip"
+    r"(ip|tcp|udp|eth|id|l4|ipv[46])?(src|dst|source|dest|destination|client|server|orig|origin|resp|respon)"
+    r"(ip|port|pt|addr|address|ipaddr|ipaddress|mac|host|h|p)?|[sd](ip|port|addr|mac|oui|co)|dsport|ip|mac"
 )
+_TIME_WORDS = re.compile(r"time|stamp|date|epoch|start|begin|end|seen|creat|first|last|ts$|at$")
+# Names that stand for the label in one table and for a measurement in another.
+_PERHAPS_LABEL = {"y", "target", "outcome", "result", "type", "gt"}
+_VERDICTS = {"benign", "attack", "malicious"}
+
+
+def _holds_epochs(sample: Block, name: str) -> bool:
+    """Seconds, milli-, micro- or nanoseconds since 1970, in the years 1990 to 2050."""
+    if not _TIME_WORDS.search(plain_name(name)) or sample.holds_text(name) is not False:
+        return False
+    try:
+        numbers = sample.numbers(name)
+    except InputError:
+        return False
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    return any(low > 6.3e8 * unit and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def is_absolute_time(sample: Block, name: str) -> bool:
+    return holds_times(sample, name) or _holds_epochs(sample, name)
+
+
+def _distinct(sample: Block, name: str) -> set[str]:
+    return {text.casefold().removesuffix(".0") for text in sample.texts(name)[1]} - {""}
+
+
+def looks_like_label(sample: Block, name: str) -> bool:
+    plain = plain_name(name)
+    if _LABEL.fullmatch(plain):
+        return True
+    if sample.holds_text(name):
+        words = _VERDICTS | ({"normal"} if plain in _PERHAPS_LABEL else set())
+        return bool(_distinct(sample, name) & words)
+    return plain in _PERHAPS_LABEL - {"type"} and _distinct(sample, name) <= {"0", "1", "-1", "true", "false"}
 
 
 def feature_columns(sample: Block, columns: Iterable[str]) -> list[str]:
+    """All but row ids, absolute times, labels and nested values."""
     return [
         name
         for name in columns
-        if not _NEVER_FEATURES.fullmatch(plain_name(name)) and not holds_times(sample, name)
+        if not (_ROW_ID.fullmatch(plain_name(name)) or _TIME.fullmatch(plain_name(name)))
+        and sample.is_flat(name)
+        and not is_absolute_time(sample, name)
+        and not looks_like_label(sample, name)
     ]
 
 

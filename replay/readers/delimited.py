@@ -1,11 +1,9 @@
-"""CSV and ARFF text: finding the header, then parsing the rest a block at a time."""
+"""CSV and ARFF text: parsing the rows a block at a time."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -16,84 +14,36 @@ import pyarrow.csv
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Ints
 from firstalarm.replay.readers.block import ABSENT, Block, Spelling, is_text
+from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
+from firstalarm.replay.readers.header import Header, decoded
 from firstalarm.replay.readers.source import Member
 
 BLOCK_BYTES = 4 * 2**20
 HEAD_BYTES = 2**19
-MAX_TITLE_LINES = 100
-_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
+SAMPLE_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class Header:
-    names: tuple[str, ...]
-    delimiter: str = ","
-    quote: str = '"'
-    # Lines and bytes up to the first row of data.
-    lines: int = 0
-    offset: int = 0
-    syntax: str = "CSV"
-
-
-def unique_names(names: list[str]) -> tuple[str, ...]:
-    """Trimmed names. Repeats are numbered, as pandas does."""
-    seen: Counter[str] = Counter()
-    result = []
-    for name in (" ".join(name.split()) for name in names):
-        result.append(f"{name}.{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return tuple(result)
-
-
-def _decoded(line: bytes, file: str, number: int) -> str:
-    try:
-        return line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{file}, line {number}: this is not UTF-8 text. Save the table as UTF-8 CSV."
-        ) from None
-
-
-def candidate_headers(head: bytes, file: str) -> Iterator[Header]:
-    """The lines near the top that could be the header, for each separator that they could have."""
-    attributes: list[str] = []
-    offset = 0
-    for number, raw in enumerate(head.splitlines(keepends=True), 1):
-        line = _decoded(raw, file, number).strip("\r\n")
-        offset += len(raw)
-        if "\0" in line:
-            raise InputError(
-                f"{file}, line {number}: this is not UTF-8 text, nor a format that firstalarm knows."
-            )
-        if attribute := _ATTRIBUTE.match(line.strip()):
-            attributes.append(next(name for name in attribute.groups() if name is not None))
-        elif attributes and line.strip().lower() == "@data":
-            yield Header(unique_names(attributes), ",", "'", number, offset, "ARFF")
-            return
-        elif not attributes and not line.startswith("%"):
-            if number > MAX_TITLE_LINES or len(line) > csv.field_size_limit():
-                return
-            for delimiter in sorted(set(",;\t|") & set(line), key=lambda d: (-line.count(d), d)):
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                yield Header(unique_names(names), delimiter, '"', number, offset)
+def _row_end(data: bytes, header: Header) -> int:
+    """Where the last whole row ends."""
+    quote, newline = header.quote.encode(), b"\n" if b"\n" in data else b"\r"
+    end = last = data.rfind(newline) + 1
+    if quote in data:
+        odd = data.count(quote, 0, end) % 2
+        while odd and end:
+            previous = data.rfind(newline, 0, end - 1) + 1
+            odd ^= data.count(quote, previous, end) % 2
+            end = previous
+    # A lone quote inside a cell is no reason to wait for its partner.
+    return end if end > last // 2 else last
 
 
 def _whole_lines(stream: IO[bytes], header: Header, file: str) -> Iterator[bytes]:
     """The data in pieces that end where a row ends."""
     stream.read(header.offset)
-    quote, rest = header.quote.encode(), b""
+    rest = b""
     while more := stream.read(BLOCK_BYTES):
         data = rest + more
-        newline = b"\n" if b"\n" in data else b"\r"
-        end = last = data.rfind(newline) + 1
-        if quote in data:
-            odd = data.count(quote, 0, end) % 2
-            while odd and end:
-                previous = data.rfind(newline, 0, end - 1) + 1
-                odd ^= data.count(quote, previous, end) % 2
-                end = previous
-        # A lone quote inside a cell is no reason to wait for its partner.
-        end = end if end > last // 2 else last
+        end = _row_end(data, header)
         if not end and len(more) == BLOCK_BYTES:
             raise InputError(f"{file}: a line is longer than the limit of {BLOCK_BYTES // 2**20} MiB.")
         rest = data[end:]
@@ -106,10 +56,17 @@ def _whole_lines(stream: IO[bytes], header: Header, file: str) -> Iterator[bytes
 class DelimitedReader:
     """Yields the blocks of one file. Columns in `numeric` are parsed as numbers where that is safe."""
 
-    def __init__(self, member: Member, header: Header, spelling: Spelling, skipped: Counter[str]) -> None:
+    def __init__(
+        self,
+        member: Member,
+        header: Header,
+        spelling: Spelling,
+        skipped: Counter[str],
+        errors: str = "strict",
+    ) -> None:
         self.numeric: Collection[str] = ()
         self._member, self._header, self._spelling, self._skipped = member, header, spelling, skipped
-        self._line = header.lines + 1
+        self._line, self._errors = header.lines + 1, errors
 
     def _parse(self, data: bytes, numeric: Collection[str]) -> pa.Table:
         names = self._header.names
@@ -128,9 +85,7 @@ class DelimitedReader:
     def _parse_carefully(self, data: bytes) -> tuple[pa.Table, Ints]:
         """Row by row, for a block that the quick parser refuses: either mend it, or name the line."""
         header, file = self._header, self._member.name
-        lines = (
-            _decoded(line, file, self._line + n) for n, line in enumerate(data.splitlines(keepends=True))
-        )
+        lines = map(bytes.decode, data.splitlines(keepends=True))
         reader = csv.reader(lines, delimiter=header.delimiter, quotechar=header.quote, skipinitialspace=True)
         rows, records, width, done = [], [], len(header.names), 0
         try:
@@ -154,7 +109,7 @@ class DelimitedReader:
                 records.append(line)
         except csv.Error as error:
             raise InputError(f"{file}, line {self._line + done}: {error}.") from error
-        columns = [pa.array([row[column] for row in rows], pa.string()) for column in range(width)]
+        columns = [from_texts([row[column] for row in rows]) for column in range(width)]
         return pa.table(columns, names=header.names), np.array(records, np.int64)
 
     def _table(self, data: bytes) -> tuple[pa.Table, Ints, int]:
@@ -177,29 +132,34 @@ class DelimitedReader:
             filler = np.ones(len(table), bool)
             for name, column in zip(table.column_names, table.columns, strict=True):
                 if is_text(column):
-                    wanted = "" if cause == "empty row" else name.removesuffix(".1")
-                    matches = pc.equal(pc.utf8_trim(column, " \t\ufeff"), wanted)
+                    wanted = from_texts([""] if cause == "empty row" else [name, name.removesuffix(".1")])
+                    filler &= to_numpy(pc.is_in(pc.utf8_trim(column, " \t\ufeff"), wanted).combine_chunks())
+                elif column.null_count and cause == "empty row":
+                    filler &= to_numpy(pc.is_null(column).combine_chunks())
                 else:
-                    matches = pc.and_(pc.is_null(column), cause == "empty row")
-                filler &= matches.to_numpy()
+                    break
                 if not filler.any():
                     break
             else:
                 self._skipped[cause] += int(filler.sum())
-                table, records = table.filter(~filler), records[~filler]
+                table, records = table.filter(from_numpy(~filler)), records[~filler]
         return table, records
 
     def _block(self, data: bytes) -> Block:
+        if not data.isascii():
+            data = decoded(data, self._member.name, self._line, self._errors).encode()
         table, records, lines = self._table(data)
         self._line += lines
         return Block(*self._without_filler(table, records), self._member.name, self._spelling)
 
-    def sample(self) -> Block:
-        """The first rows, all as text."""
-        head = self._member.head(self._header.offset + HEAD_BYTES // 8)[self._header.offset :]
-        if len(head) == HEAD_BYTES // 8:
-            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        return DelimitedReader(self._member, self._header, self._spelling, Counter())._block(head)
+    def sample(self, head: bytes) -> Block:
+        """The first rows, all as text, from the file's first `HEAD_BYTES`."""
+        rows = head[self._header.offset :]
+        if len(rows) > SAMPLE_BYTES:
+            rows = rows[: _row_end(rows[:SAMPLE_BYTES], self._header) or _row_end(rows, self._header)]
+        return DelimitedReader(self._member, self._header, self._spelling, Counter(), self._errors)._block(
+            rows
+        )
 
     def __iter__(self) -> Iterator[Block]:
         with self._member.open() as stream, ThreadPoolExecutor(1) as reader:

@@ -8,8 +8,8 @@ from firstalarm.replay import gas
 from firstalarm.replay.capture import Capture, CaptureBuilder
 from firstalarm.replay.events import BENIGN, Chunk, message_code
 from firstalarm.replay.readers.block import Block
-from firstalarm.replay.readers.options import ReadOptions
-from firstalarm.replay.readers.recipe import Recipe
+from firstalarm.replay.readers.recipe import Recipe, reads_as_published
+from firstalarm.replay.readers.table_options import TableOptions
 from firstalarm.replay.readers.times import read_times
 
 _CATEGORY_NUMBERS = np.array(
@@ -21,15 +21,19 @@ class GasTable(Recipe):
     name = "gas pipeline"
     kind = "packet"
 
-    def __init__(self, sample: Block, options: ReadOptions) -> None:
+    def __init__(self, sample: Block, options: TableOptions) -> None:
         super().__init__(sample, options)
         self.features = {name: self.need(name) for name in gas.FIELDS}
         self._time = self.need("time")
         self._attack = self.need("specific result")
         self._category = self.find("categorized result")
+        self._function, self._command = self.features["function"], self.features["command response"]
+        self.truth_columns = {self._time, self._attack, self._category, self.find("binary result")}
 
     @staticmethod
-    def recognises(names: set[str], options: ReadOptions) -> bool:
+    def recognises(names: set[str], options: TableOptions) -> bool:
+        if not reads_as_published(options, "time", "specific result"):
+            return False
         labels = {"specificresult", "categorizedresult", "binaryresult"}
         own_fields = names & {"crcrate", "commandresponse", "pressuremeasurement"}
         return bool(own_fields and names & labels) or (
@@ -58,12 +62,13 @@ class GasTable(Recipe):
         for present in np.flatnonzero(np.bincount(number)[1:]) + 1:
             codes[present] = builder.code(gas.ATTACKS[str(present)])
         # An exception reply is of the same kind as the reply that it stands in for.
-        function = block.required(self.features["function"]).astype(np.int64) % 128
-        message = message_code(function, block.required(self.features["command response"]) == 0)
+        function = block.required(self._function).astype(np.int64) % 128
+        message = message_code(function, block.required(self._command) == 0)
         values = self.values(block, builder)
         return Chunk.of(
             read_times(block, self._time), values, attack=codes[number], message=message, record=block.records
         )
 
     def finish(self, capture: Capture) -> Capture:
-        return replace(capture, dialect=gas.GasDialect())
+        whole = self.features.keys() >= set(gas.FIELDS)
+        return replace(capture, dialect=gas.GasDialect()) if whole else capture

@@ -3,16 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from firstalarm.replay.capture import Attack, Capture, CaptureBuilder
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints, Kind, text_code
 from firstalarm.replay.readers.block import ABSENT, Block, plain_name
-from firstalarm.replay.readers.options import ReadOptions
-from firstalarm.replay.units import LONGEST
+from firstalarm.replay.readers.table_options import TableOptions
 
 # Past this many values of one text feature, further ones keep their identity and lose their spelling.
 MAX_TEXTS = 65_536
@@ -22,22 +21,35 @@ class Recipe(ABC):
     """Turns the blocks of one table into events. It is made from the table's first rows."""
 
     name: ClassVar[str]
+    # What becomes of bytes that are not UTF-8.
+    decoding_errors: ClassVar[str] = "strict"
     kind: Kind
     timed: bool = True
+    # The clock's tick in nanoseconds, where its spelling shows it to be coarse.
+    tick: int = 1
     # Each feature's name, and the column that it comes from.
     features: dict[str, str]
     text_features: frozenset[str] = frozenset()
 
-    def __init__(self, sample: Block, options: ReadOptions) -> None:
-        self._file = sample.file
+    def __init__(self, sample: Block, options: TableOptions) -> None:
+        self._file, self._names = sample.file, sample.table.column_names
         self._columns: dict[str, str] = {}
-        for name in sample.table.column_names:
+        for name in self._names:
             self._columns.setdefault(plain_name(name), name)
+        # Features whose first rows are empty, so that it is not yet known whether they hold text.
+        self._undecided: set[str] = set()
+        # The columns that give the time and the label.
+        self.truth_columns: set[str | None] = set()
 
     @staticmethod
     @abstractmethod
-    def recognises(names: set[str], options: ReadOptions) -> bool:
+    def recognises(names: set[str], options: TableOptions) -> bool:
         """Whether a header with these `plain_name`s is of this kind, even if some column is missing."""
+
+    @staticmethod
+    def header_for(row: Sequence[str]) -> Sequence[str] | None:
+        """If this is a row of a set that is published without a header, the names of its columns."""
+        return None
 
     @abstractmethod
     def decode(self, block: Block, builder: CaptureBuilder) -> Chunk:
@@ -49,23 +61,60 @@ class Recipe(ABC):
 
     @property
     def numeric_columns(self) -> set[str]:
-        return {column for name, column in self.features.items() if name not in self.text_features}
+        unsure = self.text_features | self._undecided
+        return {column for name, column in self.features.items() if name not in unsure}
+
+    @property
+    def unused_columns(self) -> list[str]:
+        used = {*self.features.values(), *self.truth_columns}
+        return [name for name in self._names if name not in used]
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, as the table spells it."""
-        return next((self._columns[key] for key in map(plain_name, names) if key in self._columns), None)
+        found = (name if name in self._names else self._columns.get(plain_name(name)) for name in names)
+        return next((column for column in found if column is not None), None)
 
     def need(self, *names: str) -> str:
         if (column := self.find(*names)) is None:
             raise InputError(f"{self._file}: the column {names[0]!r} is missing from this {self.name} file.")
         return column
 
+    def named(self, name: str, option: str) -> str:
+        """The column that the user means."""
+        if (column := self.find(name)) is None:
+            raise InputError(f"{self._file}: {option}: {unknown_name('column', name, self._names)}")
+        return column
+
+    def add_features(self, sample: Block, columns: Sequence[str]) -> None:
+        """Take columns as numbers or as text, by what they hold."""
+        self.features |= {column: column for column in columns}
+        self._undecided.update(columns)
+        self._decide(sample)
+
+    def _decide(self, block: Block) -> None:
+        verdicts = {name: block.holds_text(name) for name in self._undecided}
+        self.text_features |= {name for name, text in verdicts.items() if text}
+        self._undecided = {name for name, text in verdicts.items() if text is None}
+
+    def apply_choices(self, sample: Block, options: TableOptions) -> None:
+        """Follow --keep-column and --drop-column."""
+        kept = [self.named(name, "--keep-column") for name in options.keep_column]
+        for column in self.truth_columns.intersection(kept):
+            raise InputError(f"--keep-column: {column!r} gives the time or the label, so it is no feature.")
+        self.add_features(sample, [column for column in kept if column not in self.features.values()])
+        dropped = {self.named(name, "--drop-column") for name in options.drop_column}
+        self.features = {name: column for name, column in self.features.items() if column not in dropped}
+
     def text_codes(self, block: Block, column: str) -> tuple[Ints, list[str], list[float]]:
         """A text column as indices into its distinct values, those values, and their numbers."""
         index, texts = block.texts(column)
         return index, texts, [math.nan if text in ABSENT else text_code(text) for text in texts]
 
+    def numbers(self, block: Block, column: str) -> Floats:
+        return block.numbers(column)
+
     def values(self, block: Block, builder: CaptureBuilder) -> Floats:
+        self._decide(block)
         by_column = np.empty((len(self.features), len(block)))
         for row, (name, column) in zip(by_column, self.features.items(), strict=True):
             if name in self.text_features:
@@ -74,8 +123,18 @@ class Recipe(ABC):
                 if len(known := builder.texts.setdefault(name, {})) < MAX_TEXTS:
                     known.update(pair for pair in zip(codes, texts, strict=True) if not math.isnan(pair[0]))
             else:
-                row[:] = block.numbers(column)
+                row[:] = self.numbers(block, column)
         return np.ascontiguousarray(by_column.T)
+
+
+def reads_as_published(options: TableOptions, time: str, label: str) -> bool:
+    """Whether the options leave a format's own time and labels in force. If not, it is a plain table."""
+    return (
+        plain_name(options.time_column or time) == plain_name(time)
+        and plain_name(options.label_column or label) == plain_name(label)
+        and set(options.benign) <= {"0"}
+        and options.duration_column is None
+    )
 
 
 def attack_codes(
@@ -92,15 +151,7 @@ def attack_codes(
         row = first_rows[which]
         try:
             attack = meaning(*(texts[index[row]] for index, texts in encoded))
+            codes[which] = BENIGN if attack is None else builder.code(attack)
         except InputError as error:
-            block.fail(row, columns[0], str(error))
-        codes[which] = BENIGN if attack is None else builder.code(attack)
+            block.fail(row, columns[0], str(error).rstrip("."))
     return codes[inverse]
-
-
-def flow_times(block: Block, start: Ints, column: str, unit: int) -> dict[str, Any]:
-    """A flow's start and its event time: its record does not exist until it ends."""
-    duration = np.rint(block.required(column) * unit)
-    if not (possible := (duration >= 0) & (duration <= LONGEST)).all():
-        block.fail(int(possible.argmin()), column, "is not a possible duration")
-    return {"start": start, "time": start + duration.astype(np.int64)}

@@ -1,5 +1,6 @@
 """firstalarm's own table, which `convert` and `simulate` write as Parquet and which reads back exactly."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,10 @@ from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Chunk, Ints, text_code
 from firstalarm.replay.gas import GasDialect
 from firstalarm.replay.readers.block import Block, plain_name
+from firstalarm.replay.readers.cells import to_numpy
 from firstalarm.replay.readers.columns import feature_columns, feature_groups
-from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.readers.recipe import Recipe, attack_codes
+from firstalarm.replay.readers.table_options import TableOptions
 from firstalarm.replay.readers.times import read_times
 
 FORMAT = 1
@@ -40,6 +42,7 @@ def describe(capture: Capture) -> dict[str, Any]:
         "groups": capture.groups,
         "dialect": "gas" if isinstance(dialect, GasDialect) else None,
         "train": capture.default_train,
+        "plant": capture.plant,
     }
 
 
@@ -57,7 +60,7 @@ class Stored(Recipe):
 
     name = "firstalarm capture"
 
-    def __init__(self, sample: Block, options: ReadOptions) -> None:
+    def __init__(self, sample: Block, options: TableOptions) -> None:
         super().__init__(sample, options)
         self.timed = self.find(POSITION) is None
         self._time = self.need(TIME if self.timed else POSITION)
@@ -78,10 +81,9 @@ class Stored(Recipe):
             )
         columns = sample.table.column_names
         self.features = {name: c for name, c in stored.get("features", {}).items() if c in columns}
-        taken = {*self.features.values(), *map(self.find, OWN_COLUMNS)}
-        added = feature_columns(sample, [column for column in columns if column not in taken])
-        self.features |= {column: column for column in added}
-        self.text_features = frozenset(stored.get("texts", ())).union(filter(sample.holds_text, added))
+        self.text_features = frozenset(stored.get("texts", ()))
+        self.truth_columns = set(map(self.find, OWN_COLUMNS))
+        self.add_features(sample, feature_columns(sample, self.unused_columns))
         self._attacks = {str(row[0]): Attack(*map(str, row)) for row in stored.get("attacks", ())}
         self._details: dict[str, Any] = {}
         if stored:
@@ -96,11 +98,12 @@ class Stored(Recipe):
                 "dialect": _dialect(stored.get("dialect"))
                 if self.features.keys() >= stored.get("features", {}).keys()
                 else None,
+                "plant": stored.get("plant"),
                 "default_train": str(stored.get("train", "0.5")),
             }
 
     @staticmethod
-    def recognises(names: set[str], options: ReadOptions) -> bool:
+    def recognises(names: set[str], options: TableOptions) -> bool:
         return {plain_name(LINK), plain_name(MESSAGE)} <= names
 
     def text_codes(self, block: Block, column: str) -> tuple[Ints, list[str], list[float]]:
@@ -125,10 +128,11 @@ class Stored(Recipe):
         return read_times(block, column) if self.timed else self._integers(block, column)
 
     def _integers(self, block: Block, name: str) -> Ints:
-        try:
-            return np.asarray(block.column(name).cast(pa.int64()).to_numpy())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return block.required(name).astype(np.int64)
+        # Floats would round a link or a position, so they are the last resort.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if not (column := block.column(name).cast(pa.int64())).null_count:
+                return to_numpy(column)
+        return block.required(name).astype(np.int64)
 
     def decode(self, block: Block, builder: CaptureBuilder) -> Chunk:
         if not len(builder):

@@ -7,10 +7,20 @@ from firstalarm.replay.errors import unknown_name
 from firstalarm.replay.options import option
 
 DateOrder = Literal["day-first", "month-first"]
+DurationUnit = Literal["s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True)
 class TableOptions:
+    time_column: str | None = option(None, "A table's time column. `none` replays in row order.", "NAME")
+    label_column: str | None = option(None, "A table's label column. `none` takes all as benign.", "NAME")
+    benign: tuple[str, ...] = option((), "A label that means benign. Default: benign, normal, 0, …", "VALUE")
+    duration_column: str | None = option(
+        None, "The column that makes a table's rows flows. `none` makes them packets.", "NAME"
+    )
+    duration_unit: DurationUnit | None = option(None, "The unit of that column. Default: seconds.")
+    drop_column: tuple[str, ...] = option((), "A column that must not become a feature.", "NAME")
+    keep_column: tuple[str, ...] = option((), "Make a feature of a column that was left out.", "NAME")
     dates: DateOrder | None = option(
         None, "How to read a date such as 03/07/2017, where the file leaves it open."
     )
@@ -18,3 +28,5 @@ class TableOptions:
     def __post_init__(self) -> None:
         if self.dates not in (None, *get_args(DateOrder)):
             raise unknown_name("--dates order", str(self.dates), get_args(DateOrder))
+        if self.duration_unit not in (None, *get_args(DurationUnit)):
+            raise unknown_name("--duration-unit", str(self.duration_unit), get_args(DurationUnit))

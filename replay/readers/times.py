@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from firstalarm.replay.events import Ints
 from firstalarm.replay.readers.block import Block, first_true, is_text, trimmed
+from firstalarm.replay.readers.cells import from_texts, to_numpy
 from firstalarm.replay.units import SECOND
 
 # The years 1900 to 2150, which leaves room in 64 bits for any duration to be added.
@@ -30,7 +31,7 @@ def holds_times(block: Block, name: str) -> bool:
 
 def _from_numerals(block: Block, name: str, text: pa.Array) -> Ints:
     """Seconds, or by their size milli-, micro- or nanoseconds since 1970. Exact, which floats are not."""
-    rough = np.abs(text.cast(pa.float64()).to_numpy())
+    rough = np.abs(to_numpy(text.cast(pa.float64())))
     typical = np.median(rough)
     if 1.97e13 < typical < 2.15e13:
         return _from_dates(block, name, pc.replace_substring_regex(text, r"^(\d{8})", r"\1T"))
@@ -73,7 +74,7 @@ def _iso(text: pa.Array) -> Ints | None:
         try:
             # A failing cast is slow on a long column, so a short one is tried first.
             text[:1].cast(pa.timestamp("ns", zone))
-            return np.asarray(text.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy())
+            return to_numpy(text.cast(pa.timestamp("ns", zone)).cast(pa.int64()))
         except pa.ArrowInvalid:
             continue
     return None
@@ -99,16 +100,31 @@ def _from_dates(block: Block, name: str, text: pa.Array) -> Ints:
     return np.asarray(parsed.as_unit("ns").asi8[index])
 
 
-def read_times(block: Block, name: str) -> Ints:
+def _in_nanoseconds(column: pa.Array) -> Ints:
+    unit = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}[column.type.unit]
+    # Clipped just outside the years allowed, so that the product cannot overflow.
+    return to_numpy(column.cast(pa.int64())).clip(_EARLIEST // unit - 1, _LATEST // unit + 1) * unit
+
+
+def is_clock_only(block: Block, name: str) -> bool:
     column = block.column(name)
+    if not is_text(column):
+        return bool(pa.types.is_time(column.type))
+    return bool(pc.match_substring_regex(trimmed(column[:1]), _CLOCK_ONLY).true_count)
+
+
+def read_times(block: Block, name: str, date: str | None = None) -> Ints:
+    """`date` is the column with the day, if this one has only the time of day."""
+    column = block.column(name)
+    if date is not None:
+        day, clock = (trimmed(part.cast(pa.string())) for part in (block.column(date), column))
+        column = pc.binary_join_element_wise(day, clock, from_texts([" "])[0])
     if is_text(column):
         column = trimmed(column)
     if (row := first_true(pc.is_null(column, nan_is_null=True))) is not None:
         block.fail(row, name, "stands where a time is needed")
-    if pa.types.is_duration(column.type):
-        times = column.cast(pa.duration("ns")).cast(pa.int64()).to_numpy()
-    elif pa.types.is_timestamp(column.type):
-        times = column.cast(pa.timestamp("ns", column.type.tz)).cast(pa.int64()).to_numpy()
+    if pa.types.is_duration(column.type) or pa.types.is_timestamp(column.type):
+        times = _in_nanoseconds(column)
     elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         # A float's shortest spelling is the decimal that it was read from.
         times = _from_numerals(block, name, column.cast(pa.string()))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.readers.block import Block, Spelling
-from firstalarm.replay.readers.delimited import unique_names
+from firstalarm.replay.readers.header import unique_names
 from firstalarm.replay.readers.source import Member
 
 if TYPE_CHECKING:
