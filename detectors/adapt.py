@@ -1,36 +1,49 @@
 """Recognising what kind of model a user has given."""
 
+import importlib
+import inspect
+import sys
 from typing import Any
 
-from firstalarm.replay.contract import Detector, RecordDetector, Training
+from firstalarm.replay.contract import Detector
 from firstalarm.replay.errors import InputError
 
-
-class OneByOne(RecordDetector):
-    """A model with `score_one(x)` and, if it learns, `learn_one(x)`."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.score_record = model.score_one
-        self.learns = hasattr(model, "learn_one")
-        if self.learns:
-            self.learn_record = model.learn_one
-
-    def fit(self, training: Training) -> None:
-        for events, _ in training if self.learns else ():
-            for stretch in events.unbroken():
-                if events.after_break[stretch.start]:
-                    self.reset()
-                self.learn(self.observe(events[stretch]))
-
-    def reset(self) -> None:
-        if hasattr(self.model, "reset"):
-            self.model.reset()
+# A method that gives a model away, and the adapter for it.
+_SIGNS = (
+    ("score_one", "streaming:OneByOne"),
+    ("predict_proba_one", "streaming:OneByOne"),
+    ("predict_one", "streaming:OneByOne"),
+    ("score_partial", "streaming:Pysad"),
+    ("fit", "estimator:Estimator"),
+)
 
 
-def adapt(model: Any) -> Detector:
+def own(path: str) -> Any:
+    """Something in this package, as `module:name`. It is imported only now."""
+    module, name = path.split(":")
+    return getattr(importlib.import_module(f"firstalarm.detectors.{module}"), name)
+
+
+def is_torch(model: Any) -> bool:
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
+def adapter_for(model: Any) -> Any:
+    """The class that makes a detector of this model. None if it is one already."""
     if isinstance(model, Detector):
-        return model
-    if hasattr(model, "score_one"):
-        return OneByOne(model)
-    raise InputError(f"{type(model).__name__} is not a detector: it needs a method score_one(x).")
+        return None
+    for method, adapter in _SIGNS:
+        if hasattr(model, method) and not (method == "fit" and is_torch(model)):
+            return own(adapter)
+    if is_torch(model):
+        return own("network:Network")
+    raise InputError(
+        f"{type(model).__name__} is not a detector. It needs a method score_one(x), or to be a river, "
+        "scikit-learn, PySAD or torch model, or a subclass of firstalarm.Detector."
+    )
+
+
+def options_of(adapter: Any) -> dict[str, Any]:
+    """The parameters that an adapter adds to its model's own, with their defaults."""
+    parameters = inspect.signature(adapter).parameters.values() if adapter else ()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}

@@ -127,7 +127,11 @@ class Learner:
         if flagged.any() and (reasons := self.detector.explain(encoded[flagged])) is not None:
             verdicts.reasons[rows][flagged] = reasons
 
-    def _deliver(self, now: int) -> None:
+    def catch_up(self, now: int) -> None:
+        """Deliver the labels that are due by `now`."""
+        while self._record_lessons and self._record_lessons[0][0] <= now:
+            assert isinstance(self.detector, RecordDetector)
+            self.detector.learn_record(*self._record_lessons.popleft()[1:])
         while self._lessons and self._lessons[0].time[0] <= now:
             lessons = self._lessons.popleft()
             due = int(lessons.time.searchsorted(now, "right"))
@@ -135,9 +139,11 @@ class Learner:
                 self._lessons.appendleft(lessons[due:])
             self.detector.learn_labelled(lessons.rows[:due], lessons.labels[:due])
 
-    def _safe_batch(self, times: Ints) -> int:
+    def steady(self, times: Ints) -> int:
         """How many events can be scored before the detector could have learnt enough to change."""
         patience = self.detector.patience() if self.learns or self.delay is not None else NEVER
+        if patience != NEVER and isinstance(self.detector, RecordDetector):
+            return 1
         if patience == NEVER:
             return len(times)
         if self.learns:
@@ -159,8 +165,8 @@ class Learner:
     def _run_batch(
         self, events: Events, labels: Bools, rows: slice, calibrating: bool, verdicts: Verdicts
     ) -> int:
-        self._deliver(int(events.time[rows.start]))
-        rows = slice(rows.start, rows.start + self._safe_batch(events.time[rows]))
+        self.catch_up(int(events.time[rows.start]))
+        rows = slice(rows.start, rows.start + self.steady(events.time[rows]))
         batch = events[rows]
         encoded = self.detector.observe(batch)
         flagged = self._keep(self.detector.score(encoded), rows, verdicts)
