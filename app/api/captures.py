@@ -1,6 +1,8 @@
 """From what a user names to captures."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from firstalarm.replay import readers
@@ -12,10 +14,20 @@ from firstalarm.replay.readers.options import ReadOptions
 Readables: TypeAlias = "Readable | Sequence[Readable]"
 
 
+def _read_one(capture: Readable, options: ReadOptions) -> Capture:
+    if isinstance(capture, str | os.PathLike) and (name := os.fspath(capture)).lower().endswith(".toml"):
+        from firstalarm.sim.scenario_file import load_scenario
+        from firstalarm.sim.simulation import simulate
+
+        scenario, sha256 = load_scenario(Path(name).expanduser())
+        return simulate(scenario, name, sha256)
+    return readers.read(capture, options)
+
+
 def read_all(captures: Readables, options: ReadOptions) -> list[Capture]:
-    """Read one capture or a list of them."""
+    """Read one capture or a list of them. A .toml file is a scenario, which is simulated."""
     listed: Sequence[Any] = captures if isinstance(captures, list | tuple) else [captures]
-    return [readers.read(capture, options) for capture in listed]
+    return [_read_one(capture, options) for capture in listed]
 
 
 def read(capture: Readable, **options: Any) -> Capture:

@@ -1,0 +1,31 @@
+"""`firstalarm.demo`: a whole experiment that needs no download."""
+
+import os
+from typing import Any
+
+from firstalarm.api.replay import run
+from firstalarm.api.result import Result
+from firstalarm.api.simulation import simulate
+from firstalarm.replay.engine import no_progress
+from firstalarm.replay.gas import CATEGORIES
+from firstalarm.replay.lane import Progress
+
+# A quarter of the training calibrates, and the default budget of one false alarm an hour needs three hours.
+TRAINING_HOURS, REPLAYED_HOURS = 14, 4
+
+
+def demo(
+    detector: Any = "profile",
+    *,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Result:
+    """Simulate a benign gas pipeline, and replay it with one unseen attack of each category injected.
+
+    `options` are those of `firstalarm.run`.
+    """
+    capture = simulate(hours=TRAINING_HOURS + REPLAYED_HOURS, seed=seed, attack="none", progress=progress)
+    options = {"train": f"{TRAINING_HOURS}h", "inject": CATEGORIES} | options
+    return run(capture, detector, seed=seed, out=out, progress=progress, **options)

@@ -1,0 +1,72 @@
+"""`firstalarm.simulate`: a labelled capture of the simulated gas pipeline."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from firstalarm.replay.capture import Capture, find_attacks
+from firstalarm.replay.engine import no_progress
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.lane import Progress
+from firstalarm.replay.options import option, sort_options
+from firstalarm.replay.writers import check_new, format_ending, write_capture
+from firstalarm.sim import simulation
+from firstalarm.sim.attacks import MODELS
+from firstalarm.sim.scenario import Campaign, Scenario
+from firstalarm.sim.scenario_file import load_scenario
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class PlantOptions:
+    """Each one that is given overrides the scenario."""
+
+    hours: float | None = option(None, "How long the plant runs. Default: 24.", "HOURS")
+    seed: int | None = option(None, "Fixes the operator, the noise and the attacks. Default: 0.", "N")
+    attack: tuple[str, ...] = option(
+        (), "An attack or category that recurs, in turn with the others; or none. Default: all.", "ATTACK"
+    )
+    strength: float | None = option(None, "The strength of every attack. 1 is as recorded.", "X")
+    operator: str | None = option(None, "mixed (as recorded), automatic or manual.", "STYLE")
+
+    def scenario(self, path: PathLike | None, default: Scenario) -> Scenario:
+        scenario = default if path is None else load_scenario(Path(path).expanduser())[0]
+        campaigns = scenario.campaigns
+        if [name.lower() for name in self.attack] == ["none"]:
+            campaigns = ()
+        elif self.attack:
+            for name in self.attack:
+                find_attacks(name, list(MODELS), "--attack")
+            campaigns = (Campaign(self.attack),)
+        if self.strength is not None:
+            if not campaigns:
+                raise InputError("--strength: no attack is scheduled. Name one with --attack.")
+            campaigns = tuple(replace(campaign, strength=self.strength) for campaign in campaigns)
+        given: dict[str, Any] = {"hours": self.hours, "seed": self.seed, "operator": self.operator}
+        return replace(scenario, campaigns=campaigns, **{k: v for k, v in given.items() if v is not None})
+
+
+def simulate(
+    scenario: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Capture:
+    """Simulate a scenario file, or without one a day in which every attack recurs.
+
+    `options` are `hours`, `seed`, `attack`, `strength` and `operator`. The capture goes wherever a path
+    does, as in `firstalarm.run(capture)`, and is written to `out` if that is given.
+    """
+    [chosen] = sort_options(options, PlantOptions)
+    settled = chosen.scenario(scenario, Scenario(campaigns=(Campaign(("all",)),)))
+    if out is not None:
+        format_ending(Path(out))
+        check_new(Path(out).expanduser())
+    capture = simulation.simulate(settled, progress=progress)
+    if out is not None:
+        progress("writing", 0, 0)
+        write_capture(capture, out)
+    return capture

@@ -1,0 +1,129 @@
+"""What the attacker does to the events of one lane, and its account of that for each episode."""
+
+from itertools import chain
+from typing import Protocol
+
+import numpy as np
+
+from firstalarm.replay.events import BENIGN, Bools, Chunk, Floats
+from firstalarm.replay.lane import Lane
+from firstalarm.replay.scores import Scored
+from firstalarm.replay.script import Script
+from firstalarm.replay.units import SECOND
+from firstalarm.sim.evasion.flows import FlowAttacker, Ranges, missing_features
+from firstalarm.sim.evasion.honest import HonestValues
+from firstalarm.sim.evasion.probe import Probe
+from firstalarm.sim.evasion.values import HARMLESS_BELOW, ValueAttacker, tampered
+
+# What is added up for each episode. `forged` messages carry a tampered value, and `given_up` are those of
+# them that were made harmless; `harmless` also counts their replies.
+TALLIES = (
+    *("queries_spent", "evaded", "fixed", "delayed", "delay_s"),
+    *("forged", "given_up", "harm", "harmless", "harmless_flagged"),
+)
+Tallies = dict[str, Floats]
+
+
+def obstacle(script: Script) -> str | None:
+    """Why the attacker can alter nothing in this lane, if that is so."""
+    capture = script.capture
+    if capture.kind == "flow":
+        missing = missing_features(capture.layout)
+        return f"its flows lack {missing[0]!r}, so their packets cannot be re-timed" if missing else None
+    recorded = capture.dialect and any(capture.dialect.targets(attack.name) for attack in capture.attacks)
+    if recorded or any(injection.attack and injection.splice.in_place for injection in script.injections):
+        return None
+    return "none of its attacks is known to tamper with a value in flight"
+
+
+class Tactic(Protocol):
+    # Whether `alter` takes many events at once.
+    batched: bool
+
+    def targets(self, chunk: Chunk) -> Bools:
+        """Is given each chunk of the stream once, and says which of its events may be altered."""
+
+    def alter(self, events: Chunk, first: int) -> None:
+        """Alter the targets among the events, which start at this row of the latest chunk."""
+
+    def watch(self, chunk: Chunk, scored: Scored) -> None:
+        """See how the events that were sent fared."""
+        return
+
+
+class Retiming(Tactic):
+    batched = True
+
+    def __init__(self, lane: Lane, probe: Probe, tallies: Tallies, budget: int, seed: int) -> None:
+        self._lane, self._probe, self._tallies = lane, probe, tallies
+        script, capture = lane.script, lane.script.capture
+        # The attacker knows all its own flows, also those that it has yet to send.
+        own = chain(capture.chunks(0, script.periods.train_end), script.stream())
+        ranges = Ranges.learn(capture.layout, own, len(script.attacks))
+        self._attacker = FlowAttacker(capture.layout, ranges, budget, seed, only_stretch=True)
+
+    def targets(self, chunk: Chunk) -> Bools:
+        return np.asarray(chunk.attack != BENIGN)
+
+    def alter(self, events: Chunk, first: int) -> None:
+        rows = np.flatnonzero(self.targets(events))
+        flows = events[rows]
+        attempt = self._attacker.attack(flows, self._probe, self._lane.threshold)
+        events.values[rows], events.time[rows] = attempt.flows.values, attempt.flows.time
+        episodes = self._lane.script.episode_of(flows)
+        for name, amounts in (
+            ("queries_spent", attempt.queries),
+            ("evaded", attempt.evaded),
+            ("fixed", attempt.fixed),
+            ("delayed", attempt.evaded),
+            ("delay_s", (attempt.flows.time - flows.time) / SECOND),
+        ):
+            np.add.at(self._tallies[name], episodes, amounts)
+
+
+class Softening(Tactic):
+    batched = False
+
+    def __init__(self, lane: Lane, probe: Probe, tallies: Tallies, budget: int, seed: int) -> None:
+        self._lane, self._probe, self._tallies = lane, probe, tallies
+        script, capture = lane.script, lane.script.capture
+        self._attacker = ValueAttacker(capture, capture.chunks(0, script.periods.train_end), budget)
+        self._honest_values = HonestValues(script)
+        self._events_before = self._events_seen = self._events_scored = 0
+        # Places in the stream: of messages that carry a tampered value, and whether each was made harmless.
+        self._forged: dict[int, bool] = {}
+        # For each conversation, the reply that a harmless command is waiting for.
+        self._awaited: dict[int, int] = {}
+
+    def targets(self, chunk: Chunk) -> Bools:
+        self._events_before, self._events_seen = self._events_seen, self._events_seen + len(chunk)
+        self._honest, self._episodes = self._honest_values.of(chunk), self._lane.script.episode_of(chunk)
+        return np.asarray(tampered(chunk.values, self._honest).any(axis=1))
+
+    def alter(self, events: Chunk, first: int) -> None:
+        forgery = self._attacker.attack(events, self._honest[first], self._probe, self._lane.threshold)
+        events.values[0] = forgery.values
+        harmless = self._forged[self._events_before + first] = forgery.harm < HARMLESS_BELOW
+        for name, amount in (
+            ("queries_spent", forgery.queries),
+            ("evaded", forgery.passed and forgery.queries > 1 and not harmless),
+            ("forged", 1),
+            ("given_up", harmless),
+            ("harm", forgery.harm),
+        ):
+            self._tallies[name][self._episodes[first]] += amount
+
+    def watch(self, chunk: Chunk, scored: Scored) -> None:
+        for row in np.flatnonzero(chunk.attack != BENIGN).tolist():
+            link, message = int(chunk.link[row]), int(chunk.message[row])
+            answers_harmless = self._awaited.pop(link, None) == message
+            harmless = self._forged.pop(self._events_scored + row, None)
+            episode, flagged = scored.episode[row] - self._lane.script.first_episode, scored.flagged[row]
+            if harmless and message % 2 == 0:
+                self._awaited[link] = message + 1
+            if harmless or (harmless is None and answers_harmless):
+                self._tallies["harmless"][episode] += 1
+                self._tallies["harmless_flagged"][episode] += flagged
+            elif harmless is None:
+                self._tallies["fixed"][episode] += flagged
+        self._events_scored += len(chunk)
