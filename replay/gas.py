@@ -68,8 +68,8 @@ class GasDialect:
     def reseal(self, layout: Layout, before: Floats, after: Floats) -> None:
         # The table omits some bytes of a frame, so the LRC is moved by the change, not summed afresh.
         change = np.zeros(len(after), np.int64)
-        for column, name in enumerate(layout.features):
-            if name in FIELDS and name != CHECKSUM:
+        for column in np.flatnonzero(((before != after) & ~np.isnan(after)).any(axis=0)):
+            if (name := layout.features[column]) in FIELDS and name != CHECKSUM:
                 change += byte_sum(name, after[:, column]) - byte_sum(name, before[:, column])
         checksum = after[:, layout.features.index(CHECKSUM)]
         lrc = np.searchsorted(CHECKSUM_OF_LRC, checksum).clip(max=255)

@@ -55,6 +55,12 @@ class Lane:
                 {self.script.attacks[c].name: int(n) for c, n in zip(codes, counts, strict=True)}
             )
 
+        if self.detector.supervised and not self.seen and self.learner.delay is None:
+            raise InputError(
+                "the detector is supervised, and the training period has no attack to learn from. Hold out "
+                "less, give a longer --train, or let labels arrive with --label-delay."
+            )
+
         def chunks() -> Iterator[Chunk]:
             done = 0
             for chunk in periods.fitting(benign_only, size=self.chunk_size):

@@ -15,11 +15,11 @@ _TAIL = 8
 # A set is closed if at most this share of its visits were to a value that came only once (Good-Turing).
 _UNSEEN_VALUES = 0.001
 _UNSEEN_STATES = 0.02
-_FEWEST_VISITS = 30
+_FEWEST_VISITS = 20
 _FEWEST_ON_GRID = 12
 _MOST_STATE_VALUES = 5
 # A setting changes in less than this share of the messages, and on a busy day this many times as often.
-SETTING_RATE = 0.05
+_SETTING_RATE = 0.05
 _BUSY_DAY = 4
 
 
@@ -121,10 +121,6 @@ def learn_field(
     """Refine a field that varies. Its limits on change are set later, from their peaks."""
     distinct, visits = series.visits
     field["evidence"] = np.log1p(visits.sum())
-    if series.rate < SETTING_RATE:
-        # The log-likelihood ratio of a field that changes every other time to this one on a busy day.
-        busy = _BUSY_DAY * series.rate
-        field["change_gain"], field["repeat_loss"] = np.log(0.5 / busy), np.log(2 - 2 * busy)
     if series.counts_one_way:
         field["low"], field["high"] = -np.inf, np.inf
         return
@@ -140,6 +136,18 @@ def learn_field(
         field["low"], field["high"] = min(field["low"], values[0]), max(field["high"], values[-1])
 
 
+def learn_settings(fields: Table, series: Mapping[int, Series]) -> None:
+    """Find the fields of one kind whose restlessness is worth watching."""
+    others: Bools = np.zeros(1, bool)
+    for row, one in sorted(series.items(), key=lambda item: item[1].changes):
+        # One that hardly ever changes without a calmer one, such as a checksum, only echoes those.
+        if one.rate < _SETTING_RATE and (one.changed & ~others).sum() > 0.1 * one.changes:
+            # The log-likelihood ratio of a field that changes every other time to this one on a busy day.
+            busy = _BUSY_DAY * one.rate
+            fields[row]["change_gain"], fields[row]["repeat_loss"] = np.log(0.5 / busy), np.log(2 - 2 * busy)
+        others = others | one.changed
+
+
 def learn_states(node: Table, fields: Table, series: Mapping[int, Series], pool: Pool) -> None:
     """Join the settings that have few values, for as long as their combinations stay a closed set."""
     code, radix = None, 1
@@ -148,7 +156,7 @@ def learn_states(node: Table, fields: Table, series: Mapping[int, Series], pool:
         distinct = one.visits[0]
         own_set = field["last"] - field["first"] == len(distinct)
         if (
-            not (own_set and len(distinct) <= _MOST_STATE_VALUES and one.rate < _BUSY_DAY * SETTING_RATE)
+            not (own_set and len(distinct) <= _MOST_STATE_VALUES and one.rate < _BUSY_DAY * _SETTING_RATE)
             or radix > 2**40
         ):
             continue

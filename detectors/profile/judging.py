@@ -1,5 +1,7 @@
 """The compiled loop that holds each message against the profile."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -68,6 +70,22 @@ def _note(verdicts: Floats, row: int, score: float, cue: int, subject: int, valu
 
 
 @njit(cache=True)
+def _novelty(field: Any, value: float, place: int) -> tuple[float, int]:
+    """How odd the value is in itself, and by which cue. `place` is its place in the field's set."""
+    if value < field.low or value > field.high:
+        # Just past the edge may be drift, so it scores low and calibration gives it up first.
+        share = 1 / (1 + (field.seen_high - field.seen_low) / max(field.low - value, value - field.high))
+        return (field.evidence + 2) * np.sqrt(share), Cue.RANGE.value
+    if field.seen_low < value < field.seen_high:
+        if place < 0 and field.last > field.first:
+            return field.evidence, Cue.VALUE.value
+        steps = (value - field.origin) / field.step if field.step else 0.0
+        if abs(steps - np.rint(steps)) * field.step > field.tolerance:
+            return field.evidence, Cue.GRID.value
+    return 0.0, Cue.NONE.value
+
+
+@njit(cache=True)
 def judge(
     values: Floats,
     time: Ints,
@@ -119,36 +137,29 @@ def judge(
                 value, last = values[row, field.column], memory[cell + _LAST]
                 changed = known and value != last
                 held = 0.0 if changed else memory[cell + _HELD] + 1
-                restless = memory[cell + _RESTLESS] + (field.change_gain if changed else -field.repeat_loss)
-                # The cap lets the flags end with the commotion.
-                restless = min(max(restless, 0.0), field.restless_limit + 2.5 * field.repeat_loss)
-                jump = abs(value - last) / max(periods, 1.0) if changed else 0.0
-                memory[cell + _LAST], memory[cell + _HELD], memory[cell + _RESTLESS] = value, held, restless
-                if restless == 0:
-                    memory[cell + _SETTLED] = value
-                if measuring:
-                    field.restless_peak = max(field.restless_peak, restless)
-                    field.jump_peak, field.hold_peak = max(field.jump_peak, jump), max(field.hold_peak, held)
-
                 place = _find(pool, field.first, field.last, value)
                 if field.radix:
                     state += place * field.radix if place >= 0 else np.nan
                     states_changed += changed
-                if held > node.settle:
-                    pass
-                elif value < field.low or value > field.high:
-                    beyond = max(field.low - value, value - field.high)
-                    share = 1 / (1 + (field.seen_high - field.seen_low) / beyond)
-                    _note(verdicts, row, field.evidence + 1 + share, Cue.RANGE.value, subject, value)
-                elif field.seen_low < value < field.seen_high:
-                    steps = (value - field.origin) / field.step if field.step else 0.0
-                    if place < 0 and field.last > field.first:
-                        _note(verdicts, row, field.evidence + 0.5, Cue.VALUE.value, subject, value)
-                    elif abs(steps - np.rint(steps)) * field.step > field.tolerance:
-                        _note(verdicts, row, field.evidence + 0.5, Cue.GRID.value, subject, value)
-                # The way back, to the settled value or after a flag, is the end of an attack and not one.
+                score, cue = _novelty(field, value, place)
+                if held <= node.settle:
+                    _note(verdicts, row, score, cue, subject, value)
+
+                restless = memory[cell + _RESTLESS] + (field.change_gain if changed else -field.repeat_loss)
+                # The cap lets flags end with the commotion. The way back from a novel value is no commotion.
+                restless = (
+                    0.0 if score else min(max(restless, 0.0), field.restless_limit + 2.5 * field.repeat_loss)
+                )
+                jump = abs(value - last) / max(periods, 1.0) if changed else 0.0
+                memory[cell + _LAST], memory[cell + _HELD], memory[cell + _RESTLESS] = value, held, restless
+                if restless == 0 and not score:
+                    memory[cell + _SETTLED] = value
+                if measuring:
+                    field.restless_peak = max(field.restless_peak, restless)
+                    field.jump_peak, field.hold_peak = max(field.jump_peak, jump), max(field.hold_peak, held)
                 if restless > field.restless_limit and value != memory[cell + _SETTLED]:
-                    _note(verdicts, row, field.evidence, Cue.RESTLESS.value, subject, value)
+                    _note(verdicts, row, field.evidence / 2, Cue.RESTLESS.value, subject, value)
+                # Soon after a flag, a jump is the way back.
                 if jump > field.jump_limit and memory[slot + _CALM] <= 0:
                     _note(verdicts, row, field.evidence / 2, Cue.JUMP.value, subject, value - last)
                 if held > field.hold_limit:

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from firstalarm.detectors.profile.fields import SETTING_RATE, Series, learn_field, learn_states, plain_fields
+from firstalarm.detectors.profile.fields import (
+    Series,
+    learn_field,
+    learn_settings,
+    learn_states,
+    plain_fields,
+)
 from firstalarm.detectors.profile.judging import FIELD_CELLS, SLOT_CELLS, judge
 from firstalarm.detectors.profile.kinds import KindTree, find_replies, presence_weights
 from firstalarm.detectors.profile.tables import INHERITED, Pool, Table
@@ -14,6 +20,7 @@ from firstalarm.replay.events import Events, Floats, Ints
 # Limits on how a field moves need this many changes to rest on, and stand this far above the peak seen.
 _FEWEST_CHANGES = 100
 _HEADROOM = 3
+_RAREST = 10_000
 # A reading changes in at least this share of the messages.
 _READING_RATE = 0.5
 # What is remembered of recent messages, in numbers. When it is full it starts afresh.
@@ -63,6 +70,7 @@ class MessageProfile:
         for row, one in series.items():
             learn_field(self.fields[row], one, column_visits[self.fields["column"][row]], pool, grid)
         for kind, own_series in varying.items():
+            learn_settings(self.fields, own_series)
             learn_states(self.nodes[kind], self.fields, own_series, pool)
         self.pool = np.concatenate(pool.sets)
         # Room for several times the links of training, since an attacker brings new ones.
@@ -76,9 +84,9 @@ class MessageProfile:
         changes, rate = np.zeros((2, len(fields)))
         for row, one in series.items():
             changes[row], rate[row] = one.changes, one.rate
-        # A likelihood ratio passes x about once in x messages, so this is rare even over many fields.
-        rare = np.log(10 * max(1, sum(len(one.values) for one in series.values() if one.changes)))
-        is_setting, moves = (rate < SETTING_RATE) & (changes > 0), changes >= _FEWEST_CHANGES
+        # Even on a busy day, a likelihood ratio passes x less than once in x messages.
+        rare = np.log(max(_RAREST, max((len(one.values) for one in series.values()), default=0)))
+        is_setting, moves = fields["change_gain"] > 0, changes >= _FEWEST_CHANGES
         fields["restless_limit"] = np.where(is_setting, np.maximum(fields["restless_peak"] + 1, rare), np.inf)
         fields["jump_limit"] = np.where(moves, _HEADROOM * fields["jump_peak"], np.inf)
         is_reading = moves & (rate >= _READING_RATE)

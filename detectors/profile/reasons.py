@@ -39,7 +39,8 @@ def _about_kind(profile: MessageProfile, cue: Cue, subject: int, value: float) -
     if column == PRESENCE:
         return "a kind of message never seen: no normal one has this set of fields"
     normal = ", ".join(spelt(layout, column, one) for one in known[:_LISTED]) + ", …" * (len(known) > _LISTED)
-    return f"a kind of message never seen: {layout.features[column]} {spelt(layout, column, value)}, normal {normal}"
+    found = f"{layout.features[column]} {spelt(layout, column, value)}"
+    return f"a kind of message never seen: {found}, normal {normal}"
 
 
 def _about_field(profile: MessageProfile, cue: Cue, subject: int) -> tuple[int, str, str]:
