@@ -6,9 +6,19 @@ with Study(out, "compare", progress) as study:
         write_csv(draft / "table.csv", ...)
 """
 
-from firstalarm.studies.grid.cells import Cell, digest, events_digest
+from firstalarm.studies.grid.cells import Cell, digest, events_digest, files_digest
 from firstalarm.studies.grid.store import FORMAT, STUDY, read_study
 from firstalarm.studies.grid.study import Study
 from firstalarm.studies.grid.workers import GridOptions
 
-__all__ = ["FORMAT", "STUDY", "Cell", "GridOptions", "Study", "digest", "events_digest", "read_study"]
+__all__ = [
+    "FORMAT",
+    "STUDY",
+    "Cell",
+    "GridOptions",
+    "Study",
+    "digest",
+    "events_digest",
+    "files_digest",
+    "read_study",
+]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from firstalarm.replay.capture import Capture
+from firstalarm.replay.readers.options import ReadOptions
+from firstalarm.replay.readers.source import open_source
 
 _PACKAGES = ("replay", "detectors", "sim", "studies")
 _LIBRARIES = ("numpy", "scikit-learn", "river", "torch", "xgboost", "xgboost-cpu", "lightgbm")
@@ -52,6 +55,25 @@ def events_digest(capture: Capture) -> str:
         [layout.kind, layout.features, capture.groups, capture.resolution, capture.default_train],
         [(attack.name, attack.category) for attack in capture.attacks],
     )
+
+
+def files_digest(captures: Any, options: ReadOptions) -> str | None:
+    """Changes with the files that reading would open, and is much quicker. None for a pipe or a DataFrame."""
+    named = list(captures) if isinstance(captures, list | tuple) else [captures]
+    if not all(isinstance(name, str | os.PathLike) and _is_stored(name) for name in named):
+        return None
+    # An option may name a file too, such as one of labels.
+    values = [one for value in vars(options).values() for one in (value if type(value) is tuple else [value])]
+    hashes = []
+    for name in named + [value for value in values if isinstance(value, str) and _is_stored(value, False)]:
+        with open_source(os.fspath(name)) as source:
+            hashes.append([source.name, source.sha256])
+    return digest(hashes, vars(options))
+
+
+def _is_stored(name: Any, or_folder: bool = True) -> bool:
+    path = os.path.expanduser(name)  # noqa: PTH111
+    return name != "-" and (os.path.isfile(path) or (or_folder and os.path.isdir(path)))  # noqa: PTH112, PTH113
 
 
 def installed_version(library: str) -> str | None:

@@ -1,0 +1,175 @@
+"""`firstalarm.study_unseen`: how well a detector finds attacks that were left out of its training."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from firstalarm.api.captures import Readables, read_all
+from firstalarm.detectors.registry import Blueprint, resolve
+from firstalarm.replay.engine import no_progress
+from firstalarm.replay.errors import InputError, unknown_name
+from firstalarm.replay.folder import REPORT
+from firstalarm.replay.lane import Progress
+from firstalarm.replay.options import sort_options
+from firstalarm.replay.readers.options import ReadOptions
+from firstalarm.replay.settings import Settings
+from firstalarm.report.unseen_page import as_page
+from firstalarm.report.unseen_text import as_text
+from firstalarm.studies.grid import GridOptions, Study, files_digest
+from firstalarm.studies.store.document import write_study
+from firstalarm.studies.store.mongo import check_store, send_study
+from firstalarm.studies.unseen import outputs
+from firstalarm.studies.unseen.design import SETTINGS, Design, rows_of
+from firstalarm.studies.unseen.figures import Figures, Table
+from firstalarm.studies.unseen.paper_models import PUBLISHED_NAMES, PaperModel
+from firstalarm.studies.unseen.plan import Bench, Plan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class UnseenStudy:
+    """`document` is study.json and `results` its figures. Each table is the CSV file of the same name."""
+
+    def __init__(self, study: Study, tables: Mapping[str, tuple[Sequence[str], Table]]) -> None:
+        self._study, self._tables = study, tables
+        self.folder, self.document, self.failed = study.folder, study.document, study.failed
+        self.results: dict[str, Any] = study.document["results"]
+
+    def table(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        if name not in self._tables:
+            raise unknown_name("table", name, self._tables)
+        columns, rows = self._tables[name]
+        frame = pd.DataFrame(rows, columns=list(columns))
+        figures = [
+            name for name in columns if name not in outputs.TEXT_COLUMNS and frame[name].dtype == object
+        ]
+        return frame.astype(dict.fromkeys(figures, float))
+
+    @property
+    def recall(self) -> "pd.DataFrame":
+        """In the form of the tables that Kus et al. published."""
+        return self.table("recall")
+
+    @property
+    def attacks(self) -> "pd.DataFrame":
+        """Each attack when held out and when seen."""
+        return self.table("attacks")
+
+    @property
+    def matrix(self) -> "pd.DataFrame":
+        """Recall and latency for each way of training and each attack."""
+        return self.table("matrix")
+
+    @property
+    def trainings(self) -> "pd.DataFrame":
+        """FPR, precision and false alarms for each way of training."""
+        return self.table("trainings")
+
+    @property
+    def teaching(self) -> "pd.DataFrame":
+        """Which attacks teach which."""
+        return self.table("teaching")
+
+    def raise_failures(self) -> None:
+        """An InputError if any cell failed."""
+        self._study.raise_failures()
+
+    def __str__(self) -> str:
+        return as_text(self.document)
+
+    __repr__ = __str__
+
+
+def _detector(
+    given: Any, params: Mapping[str, Any] | None, design: Design, seed: int
+) -> Blueprint | PaperModel:
+    if design.preset is None:
+        return resolve("profile" if given is None else given, params, seed)
+    return PaperModel("random-forest" if given is None else str(given), dict(params or {}), seed)
+
+
+def study_unseen(
+    captures: Readables,
+    detector: Any = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    store: str | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> UnseenStudy:
+    """Train a detector without each attack in turn, and on each alone, and measure what it then finds.
+
+    `captures`, `detector` and `params` are as for `firstalarm.run`. The detector is by default `profile`, or
+    with a preset `random-forest`. `options` are those of `firstalarm study unseen`, such as
+    ``level="attack"``, ``split="both"`` or ``jobs=1``. Giving the same `out` again resumes the study.
+    Cells that failed are listed in the result's `failed`, and its figures then lack their folds.
+    """
+    if "inject" in options:
+        raise InputError("inject does not apply to a study, which replays attacks where they occur.")
+    design, grid, reading, settings = sort_options(options, Design, GridOptions, ReadOptions, Settings)
+    # In a study these two choose rows and folds, and each cell sets its own.
+    settings = replace(settings, hold_out=(), train=None)
+    design.check(settings)
+    model = _detector(detector, params, design, settings.seed)
+    fingerprint = model.fingerprint()
+    arguments = (
+        {"detector": model.name, "params": model.described_params()}
+        | asdict(design)
+        | {name: getattr(settings, name) for name in SETTINGS}
+        | asdict(reading)
+    )
+
+    @cache
+    def bench() -> Bench:
+        progress("reading", 0, 0)
+        if not (read := read_all(captures, reading)):
+            raise InputError("give at least one capture.")
+        return Bench.of(read, model, design, settings)
+
+    @cache
+    def outline() -> dict[str, Any]:
+        return bench().outline()
+
+    def splits() -> Any:
+        if any(outline()["splits"][n]["fingerprint"] != s["fingerprint"] for n, s in plan.splits.items()):
+            raise InputError("a capture changed while the study read it. Give the command again.")
+        return bench().splits
+
+    with Study(out, "unseen", progress) as study:
+        check_store(store)
+        files = files_digest(captures, reading)
+        plan = Plan(
+            study.remember("outline", [files, arguments, fingerprint], outline) if files else outline()
+        )
+        trials = plan.trials(design, rows_of(design, plan.attacks), fingerprint)
+        values = study.run([trial.cell for trial in trials], splits, grid)
+        if not any(value and "skipped" not in value for value in values):
+            study.raise_failures()
+            raise InputError(f"no cell can be trained: {values[0]['skipped']}.")
+        figures = Figures(plan, trials, values)
+        classifier = PUBLISHED_NAMES.get(model.name, model.name) if design.preset else model.name
+        tables = outputs.tables(figures, plan, classifier)
+        results = {
+            "headlines": figures.headlines(),
+            "notes": outputs.notes(plan, design, trials, values),
+        } | {name: getattr(figures, name) for name in ("attacks", "trainings", "teaching")}
+        with study.publish({"settings": arguments, **plan.described(), "results": results}) as draft:
+            outputs.write_tables(draft, tables)
+            as_page(study.document, figures.matrix).write(draft / REPORT)
+            write_study(
+                draft,
+                "unseen",
+                captures=[plan],
+                detectors=[model],
+                seed=settings.seed,
+                arguments=study.document["settings"],
+                results=results,
+            )
+    send_study(study.folder, store)
+    return UnseenStudy(study, tables)

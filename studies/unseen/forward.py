@@ -1,0 +1,131 @@
+"""The forward split: expanding windows, each an ordinary replay that trains on the past."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from firstalarm.replay.capture import Capture
+from firstalarm.replay.contract import Detector
+from firstalarm.replay.engine import Engine, no_progress
+from firstalarm.replay.episodes import Episodes
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.events import BENIGN, Layout
+from firstalarm.replay.experiment import lane_facts
+from firstalarm.replay.lane import Lane
+from firstalarm.replay.metrics.measure import EPISODE_COLUMNS, Measurement
+from firstalarm.replay.periods import boundary
+from firstalarm.replay.scores import Scored
+from firstalarm.replay.script import Script
+from firstalarm.replay.settings import Settings
+from firstalarm.replay.spans import Spans
+from firstalarm.replay.units import format_time
+from firstalarm.studies.grid import digest, events_digest
+from firstalarm.studies.unseen.counts import NO_ATTACK_TO_LEARN, NO_BENIGN_TO_LEARN
+
+_EPISODE_FIGURES = itemgetter(*map(EPISODE_COLUMNS.index, ("attack", "detected", "latency_s", "chance")))
+
+
+def _between_episodes(episodes: Episodes, position: int, reach: int) -> int:
+    """The nearest boundary within `reach` that no episode straddles, since such a one would not count."""
+    cut = Spans.covering(episodes.first_position, episodes.last_position)
+    span = int(cut.last.searchsorted(position))
+    if span == len(cut) or cut.first[span] >= position:
+        return position
+    nearest = min(int(cut.first[span]), int(cut.last[span]) + 1, key=lambda edge: abs(edge - position))
+    return nearest if abs(nearest - position) < reach else position
+
+
+def boundaries(capture: Capture, episodes: Episodes, folds: int, train: str | None) -> list[int]:
+    """Fold n trains on the events before boundary n, and replays those up to the next."""
+    size = len(capture)
+    if train is not None or capture.default_train != Capture.default_train:
+        first = boundary(capture, train)
+    else:
+        first = _between_episodes(episodes, size // (folds + 1), size // (folds + 1) // 2)
+    window = (size - first) // folds
+    if not window or not (first or train):
+        raise InputError(f"{capture.name}: its {size:,} events are too few for {folds} folds.")
+    inner = [_between_episodes(episodes, first + n * window, window // 2) for n in range(1, folds)]
+    return [first, *inner, size]
+
+
+@dataclass(frozen=True)
+class Forward:
+    script: Script
+    settings: Settings
+    make: Callable[[Layout], Detector]
+    edges: list[int]
+
+    def fingerprint(self) -> str:
+        return digest("forward", events_digest(self.script.capture), vars(self.settings))
+
+    def folds(self) -> list[dict[str, Any]]:
+        capture, episodes = self.script.capture, self.script.periods.episodes
+        timed = capture.resolution is not None
+        return [
+            {
+                "place": [first, last],
+                "training_events": first,
+                "test_events": last - first,
+                "test_start": format_time(capture.time_at(first)) if timed else None,
+                "in_training": [
+                    capture.attacks[code].name
+                    for code in np.unique(episodes.attack[episodes.first_position < first])
+                ],
+            }
+            for first, last in pairwise(self.edges)
+        ]
+
+    def _script(self, fold: int, omitted: Collection[str]) -> Script:
+        script, (first, last) = self.script, self.edges[fold : fold + 2]
+        codes = [code for code, attack in enumerate(script.attacks) if attack.name in omitted]
+        script = replace(
+            script,
+            periods=replace(script.periods, train_end=first, held_out=codes),
+            held_out=[script.attacks[code] for code in codes],
+            replay_end=last,
+        )
+        # The next fold will not count an episode that straddles this end, and a part of one is no fair test.
+        episodes = script.periods.episodes
+        script.roster.counted &= ~episodes[episodes.last_position >= first].straddling(last)
+        return script
+
+    def measure(self, fold: int, omitted: Collection[str]) -> dict[str, Any]:
+        script = self._script(fold, omitted)
+        with closing(self.make(script.view.layout)) as detector:
+            lane = Lane(script, detector, self.settings)
+            if detector.supervised and lane.learner.delay is None:
+                benign = [chunk.attack == BENIGN for chunk in script.periods.fitting(False, values=False)]
+                if all(map(np.all, benign)):
+                    return NO_ATTACK_TO_LEARN
+                if not any(map(np.any, benign)):
+                    return NO_BENIGN_TO_LEARN
+            lane.train(no_progress)
+            scored: list[Scored] = list(Engine([lane]))
+        facts = {script.capture.kind: lane_facts(lane)}
+        measurement = Measurement(lambda: scored, script.roster, facts, self.settings.seed)
+        results = measurement.results()
+        episodes = defaultdict(list)
+        for attack, *outcome in map(_EPISODE_FIGURES, measurement.episodes()):
+            episodes[attack].append(outcome)
+        value = {
+            "benign": [results["false_positives"], results["benign_events"]],
+            "attacks": {row["attack"]: [row["flagged"], row["events"]] for row in results["attacks"]},
+            "seen": sorted(+lane.seen),
+            "episodes": episodes,
+            "false_alarms": [results["false_alarms"] or 0, results["quiet_hours"] or 0],
+            "too_short": bool(lane.calibration_report and lane.calibration_report["too_short"]),
+        }
+        if lane.learner.delay is not None:
+            value["before_label"] = {
+                row["attack"]: [round(row["recall_before_label"] * events), events]
+                for row in results["attacks"]
+                if (events := row["events_before_label"])
+            }
+        return value

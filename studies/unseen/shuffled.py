@@ -1,0 +1,155 @@
+"""The shuffled split for any detector. It is leaky: a test event's neighbours in time are trained on."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from firstalarm.replay.budget import Budget, Calibration
+from firstalarm.replay.contract import Detector
+from firstalarm.replay.errors import DetectorError, InputError
+from firstalarm.replay.events import BENIGN, Bools, Chunk, Floats, Ints, Layout
+from firstalarm.replay.learning import RECORDS_AT_ONCE, blamed_on_detector
+from firstalarm.replay.periods import FIT_SHARE, ChunkTraining
+from firstalarm.replay.script import Script
+from firstalarm.replay.settings import Settings
+from firstalarm.replay.spans import Silences
+from firstalarm.studies.grid import digest, events_digest
+from firstalarm.studies.unseen.counts import NO_ATTACK_TO_LEARN, NO_BENIGN_TO_LEARN, counted, names_among
+
+# A polling cycle: the paper shuffles packets in groups of this many.
+GROUP = 4
+
+
+def shuffled_ranks(groups: int, folds: int, seed: int, capture: str) -> Ints:
+    """A group's fold is its rank modulo the number of folds."""
+    if groups < folds:
+        raise InputError(f"{capture}: it has too few events for {folds} folds.")
+    return np.random.default_rng(seed).permutation(groups)
+
+
+def described_folds(names: list[str], attack: Ints, fold: Ints, folds: int) -> list[dict[str, Any]]:
+    return [
+        {
+            "place": number,
+            "training_events": attack[fold != number].size,
+            "test_events": attack[fold == number].size,
+            "test_start": None,
+            "in_training": names_among(names, attack[fold != number]),
+        }
+        for number in range(folds)
+    ]
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """The detector meets events in time order, for their context, and learns nothing while it is tested."""
+
+    script: Script
+    settings: Settings
+    make: Callable[[Layout], Detector]
+    count: int
+
+    @cached_property
+    def _truth(self) -> Chunk:
+        """The events without their features. `record` is an event's position."""
+        return replace(self.script.capture.read(values=False), record=np.arange(len(self.script.capture)))
+
+    @property
+    def _polled(self) -> bool:
+        return self.script.capture.kind == "packet" and self.script.capture.resolution is not None
+
+    def _ranks(self) -> Ints:
+        capture, group = self.script.capture, GROUP if self._polled else 1
+        ranks = shuffled_ranks(-(-len(capture) // group), self.count, self.settings.seed, capture.name)
+        return ranks.repeat(group)[: len(capture)]
+
+    @property
+    def _names(self) -> list[str]:
+        return [attack.name for attack in self.script.attacks]
+
+    def fingerprint(self) -> str:
+        return digest("shuffled", events_digest(self.script.capture), vars(self.settings), self.count)
+
+    def folds(self) -> list[dict[str, Any]]:
+        return described_folds(self._names, self._truth.attack, self._ranks() % self.count, self.count)
+
+    def _left_by(self, codes: list[int], benign_only: bool) -> Bools:
+        """The events that holding out leaves, by the rule of a replay."""
+        periods = replace(self.script.periods, train_end=len(self._truth), held_out=codes)
+        left = np.zeros(len(self._truth), bool)
+        for chunk in periods.without([replace(self._truth)], periods.removed(benign_only)):
+            left[chunk.record] = True
+        return left
+
+    def _only(self, kept: Bools, size: int | None = None) -> Iterator[Chunk]:
+        """The stream of these events, with a break wherever packets are left out."""
+        after_cut, first = np.r_[False, ~kept[:-1]] & self._polled, 0
+        for chunk in self.script.capture.chunks(size=size):
+            rows = slice(first, first := first + len(chunk))
+            if kept[rows].any():
+                yield replace(chunk, after_break=chunk.after_break | after_cut[rows])[kept[rows]]
+
+    def _scores(self, detector: Detector, shown: Bools, wanted: Bools) -> Floats:
+        """Show the detector some events, and score those of them that are wanted."""
+        wanted, first, pieces = wanted[shown], 0, [np.empty(0)]
+        with blamed_on_detector("in scoring"):
+            detector.reset()
+            for chunk in self._only(shown, 16 * RECORDS_AT_ONCE):
+                events, rows = self.script.view(chunk), []
+                for stretch in events.unbroken():
+                    if events.after_break[stretch.start]:
+                        detector.reset()
+                    chosen = wanted[first : first + len(chunk)][stretch]
+                    rows.append(np.asarray(detector.observe(events[stretch]))[chosen])
+                first += len(chunk)
+                if len(encoded := np.concatenate(rows)):
+                    pieces.append(np.asarray(detector.score(encoded), np.float64))
+            scores = np.concatenate(pieces)
+        if scores.shape != (wanted.sum(),) or np.isnan(scores).any():
+            raise DetectorError("the detector did not return one number for each event.")
+        return np.nan_to_num(scores)
+
+    def _threshold(self, detector: Detector, left: Bools, set_aside: Bools) -> tuple[float, bool]:
+        """The threshold, and whether there were too few events to set it by."""
+        rules, truth = self.script.rules, self._truth
+        if rules.budget is None:
+            assert self.settings.threshold is not None
+            return self.settings.threshold, False
+        if not (benign := set_aside & (truth.attack == BENIGN)).any():
+            raise InputError(f"{self.script.capture.name}: no benign events are left to calibrate on.")
+        silences, spans, time = Silences(), self.script.periods.episodes.spans(), truth.time[benign]
+        silences.add(truth.time[left])
+        # These events are a sample of the whole capture, and stand for that share of its quiet time.
+        quiet_time = round(silences.quiet(spans).duration * set_aside.sum() / left.sum())
+        scores = self._scores(detector, left, benign)
+        threshold, report = Calibration(time, scores, ~spans.contains(time), quiet_time).threshold_for(
+            Budget.parse(rules.budget), rules.hold_off
+        )
+        return threshold, report["too_short"]
+
+    def measure(self, fold: int, omitted: Collection[str]) -> dict[str, Any]:
+        names, attack, ranks = self._names, self._truth.attack, self._ranks()
+        codes = [code for code, name in enumerate(names) if name in omitted]
+        in_fold, left = ranks % self.count == fold, self._left_by(codes, False)
+        for_fitting = ranks // self.count % FIT_SHARE.denominator < FIT_SHARE.numerator
+        tested = in_fold | np.isin(attack, codes)
+        with closing(self.make(self.script.view.layout)) as detector:
+            fitted = ~in_fold & for_fitting & self._left_by(codes, not detector.supervised)
+            seen = names_among(names, attack[fitted])
+            if detector.supervised and not seen:
+                return NO_ATTACK_TO_LEARN
+            if detector.supervised and not (attack[fitted] == BENIGN).any():
+                return NO_BENIGN_TO_LEARN
+            with blamed_on_detector("in training"):
+                detector.fit(ChunkTraining(lambda: self._only(fitted), self.script.view, int(fitted.sum())))
+            threshold, too_short = self._threshold(detector, left, left & ~in_fold & ~for_fitting)
+            flagged = self._scores(detector, np.ones(len(attack), bool), tested) > threshold
+        return counted(names, attack[tested], flagged) | {
+            "in_fold": counted(names, attack[in_fold], flagged[in_fold[tested]])["attacks"],
+            "seen": seen,
+            "too_short": too_short,
+        }
