@@ -1,8 +1,9 @@
 """The replay loop: every lane's stream, in time order, through its detector."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from firstalarm.replay.units import SECOND
 Stage = Callable[[Lane, Iterator[Chunk]], Iterator[Chunk]]
 # Is shown each chunk with its scores.
 Watcher = Callable[[Lane, Chunk, Scored], None]
+# For each lane's number, its next events.
+Round = dict[int, Chunk]
+
+
+class Batch(NamedTuple):
+    events: Round
+    # A full buffer turned them away, so they are counted and not scored.
+    dropped: bool = False
 
 
 def no_progress(phase: str, done: int, total: int) -> None:
@@ -66,21 +75,34 @@ class Engine:
             chunks = stage(lane, chunks)
         return chunks
 
-    def __iter__(self) -> Iterator[Scored]:
+    def rounds(self) -> Iterator[Round]:
+        return rounds([self._stream(lane) for lane in self.lanes])
+
+    def run(
+        self, batches: Iterable[Batch], on_scored: Callable[[Scored, bool], None] | None = None
+    ) -> Iterator[Scored]:
+        """The one loop. A clock decides when its batches come; `on_scored` hears of each one first."""
         scripts = [lane.script for lane in self.lanes]
         total = sum(
             (script.replay_end or len(script.capture)) - script.periods.train_end for script in scripts
         )
         done = 0
-        for chunks in rounds([self._stream(lane) for lane in self.lanes]):
+        for chunks, dropped in batches:
             began = time.perf_counter_ns()
-            pieces = [self.lanes[number].score(chunk) for number, chunk in chunks.items()]
+            pieces = [self.lanes[number].score(chunk, dropped) for number, chunk in chunks.items()]
             spent = time.perf_counter_ns() - began
-            for (number, chunk), piece in zip(chunks.items(), pieces, strict=True):
-                for watcher in self.watchers:
-                    watcher(self.lanes[number], chunk, piece)
             scored = interleave(pieces)
-            self.compute.add(scored.time, spent)
+            if on_scored:
+                on_scored(scored, dropped)
+            if not dropped:
+                for (number, chunk), piece in zip(chunks.items(), pieces, strict=True):
+                    for watcher in self.watchers:
+                        watcher(self.lanes[number], chunk, piece)
+                self.compute.add(scored.time, spent)
             done += len(scored)
             self.progress("replaying", min(done, total), total)
             yield scored
+
+    def __iter__(self) -> Iterator[Scored]:
+        """Flat out."""
+        return self.run(map(Batch, self.rounds()))

@@ -17,7 +17,7 @@ BEFORE_REFUSAL = (0.030, 0.048)
 TIMEOUT = (9.9, 10.2)
 
 # Polls from one change to the next, and how often each pause occurs.
-_PAUSES = {1: 3, 2: 3, 3: 3, 4: 38, 5: 8, 8: 11, 13: 9, 18: 15, 27: 4, 36: 3, 54: 2}
+_PAUSES = {1: 3, 2: 3, 3: 3, 4: 38, 5: 8, 8: 11, 13: 9, 18: 15, 27: 4, 36: 3, 54: 5}
 # How often the operator reaches for each setting, and its next value.
 _CHANGES: dict[str, tuple[float, Callable[[Random, Any], Any]]] = {
     "setpoint": (16, lambda rng, _: float(f"{rng.uniform(0.1, 19.9):.3g}")),

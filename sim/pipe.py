@@ -16,7 +16,7 @@ VENT_RATE = 1.1
 # A slow seep, and a loss that grows steeply as seals give.
 SEEP_RATE, SEAL_LOSS, SEAL_PRESSURE, SEAL_EXPONENT = 4.5e-5, 0.057, 30.0, 7.2
 # The solenoid cannot open for less.
-SHORTEST_PULSE = 0.35
+SHORTEST_PULSE = 0.47
 SHORTEST_CYCLE, LONGEST_CYCLE = 0.1, 10.0
 # The controller's output, as a share of the cycle, per unit of gain and psi of error.
 OUTPUT_SCALE = 0.002

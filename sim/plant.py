@@ -38,12 +38,11 @@ class Plant:
     def note(self, run: Run, event_time: int) -> None:
         self._extents.setdefault(run, [event_time, event_time])[1] = event_time
 
-    def truth(self, origin: int, speed: float = 1.0) -> dict[str, Any]:
+    def truth(self, origin: int) -> dict[str, Any]:
         """What no frame tells: `Capture.plant`. The plant's time 0 is the event time `origin`."""
         return {
             "safe_range": list(self.scenario.safe_range),
-            "speed": speed,
-            "crossings": [origin + round(time / speed * SECOND) for time in self.pipe.crossings],
+            "crossings": [origin + round(time * SECOND) for time in self.pipe.crossings],
             "runs": [
                 {"attack": run.attack.name, "strength": run.strength, "first": first, "last": last}
                 for run, (first, last) in self._extents.items()

@@ -8,7 +8,7 @@ from firstalarm.api.extensions.pacing import Pacing
 from firstalarm.cli import common
 
 INTRODUCTION = f"""\
-The data in this demo is simulated: {TRAINING_HOURS + REPLAYED_HOURS} hours of a gas pipeline's Modbus traffic.
+The data in this demo is simulated: {TRAINING_HOURS + REPLAYED_HOURS} hours of Modbus on a gas pipeline.
 The detector learns from the first {TRAINING_HOURS} hours, which hold no attack. While the rest is replayed,
 one attack of each of seven categories is injected. It has seen none of them.
 """

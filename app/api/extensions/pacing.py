@@ -1,10 +1,45 @@
 """Replaying against the clock."""
 
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from firstalarm.api.extension import Extension
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.experiment import Experiment
+from firstalarm.replay.options import option
+from firstalarm.replay.pacing.arrivals import Timetable
+from firstalarm.replay.pacing.pacer import Pacer
+
+SLOWEST, FASTEST = 1e-6, 1e12
+MAX_BUFFER = 10_000_000
 
 
 @dataclass
 class Pacing(Extension):
-    pass
+    speed: float | None = option(None, "Keep to the clock: 1 is real time, 60 a minute each second.", "X")
+    buffer: int | None = option(None, "With --speed: drop events while this many wait for the detector.", "N")
+    pacer: Pacer | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if self.speed is not None and not SLOWEST <= self.speed <= FASTEST:
+            raise InputError(f"--speed: {self.speed:g} is not between {SLOWEST:g} and {FASTEST:g}.")
+        if self.buffer is not None and self.speed is None:
+            raise InputError("--buffer needs --speed, since without it no event ever waits.")
+        if self.buffer is not None and not 1 <= self.buffer <= MAX_BUFFER:
+            raise InputError(f"--buffer: {self.buffer} is not between 1 and {MAX_BUFFER:,}.")
+
+    def prepare(self, experiment: Experiment, described: dict[str, Any]) -> None:
+        if (speed := self.speed) is None:
+            return
+        for script in experiment.scripts:
+            if script.capture.resolution is None:
+                raise InputError(f"--speed: {script.capture.name} has no time, so there is no pace to keep.")
+        self.pacer = Pacer(
+            experiment, lambda engine: nullcontext(Timetable(engine.rounds(), speed)), self.buffer
+        )
+
+    def finish(self, experiment: Experiment, run: dict[str, Any], folder: Path) -> None:
+        if self.pacer:
+            run["compute"]["pacing"] = self.pacer.figures(folder)
