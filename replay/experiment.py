@@ -14,9 +14,9 @@ from firstalarm.replay.contract import Detector
 from firstalarm.replay.engine import Engine, Stage, Watcher, no_progress
 from firstalarm.replay.environment import environment
 from firstalarm.replay.episodes import NO_EPISODE
-from firstalarm.replay.events import Chunk, Ints, Kind, Layout
+from firstalarm.replay.events import Chunk, Ints, Layout
 from firstalarm.replay.lane import Lane, Progress
-from firstalarm.replay.recording import save_calibrations, write_results
+from firstalarm.replay.recording import save_calibrations, top_threshold, write_results
 from firstalarm.replay.scores import Roster, Scored, ScoresWriter, read_scores
 from firstalarm.replay.script import Script
 from firstalarm.replay.settings import Settings
@@ -55,11 +55,6 @@ def lane_facts(lane: Lane) -> dict[str, Any]:
             for code, attack in enumerate(script.attacks)
         },
     }
-
-
-def top_threshold(lanes: dict[Kind, dict[str, Any]]) -> float | dict[Kind, float]:
-    thresholds = {kind: lane["threshold"] for kind, lane in lanes.items()}
-    return thresholds if len(thresholds) > 1 else float(*thresholds.values())
 
 
 def _record_keys(events: Chunk | Scored, first_file: int = 0) -> Ints:

@@ -14,8 +14,14 @@ from firstalarm.replay.budget import Calibration
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.events import Bools, Kind
 from firstalarm.replay.metrics.measure import EPISODE_COLUMNS, Measurement
+from firstalarm.replay.readers.cells import from_numpy, to_numpy
 from firstalarm.replay.scores import KINDS, Roster, Scored
 from firstalarm.replay.units import format_time
+
+
+def top_threshold(lanes: dict[Kind, dict[str, Any]]) -> float | dict[Kind, float]:
+    thresholds = {kind: lane["threshold"] for kind, lane in lanes.items()}
+    return thresholds if len(thresholds) > 1 else float(*thresholds.values())
 
 
 def write_results(
@@ -54,10 +60,10 @@ def save_calibrations(path: Path, calibrations: Mapping[Kind, Calibration]) -> N
     tables = [
         pa.table(
             {
-                "kind": np.full(len(c.time), KINDS.index(kind), np.int8),
-                "time": c.time,
-                "score": c.score,
-                "quiet": c.quiet,
+                "kind": from_numpy(np.full(len(c.time), KINDS.index(kind), np.int8)),
+                "time": from_numpy(c.time),
+                "score": from_numpy(c.score),
+                "quiet": from_numpy(c.quiet),
             }
         )
         for kind, c in calibrations.items()
@@ -75,7 +81,9 @@ def load_calibrations(path: Path) -> dict[Kind, Calibration]:
     if not (path / folder.CALIBRATION).exists():
         return {}
     table = pq.ParquetFile(path / folder.CALIBRATION).read()
-    kind, time, score, quiet = (table[name].to_numpy() for name in ("kind", "time", "score", "quiet"))
+    kind, time, score, quiet = (
+        to_numpy(table[name].combine_chunks()) for name in ("kind", "time", "score", "quiet")
+    )
     return {
         name: Calibration(time[own], score[own], quiet[own], int(table.schema.metadata[name.encode()]))
         for number, name in enumerate(KINDS)

@@ -8,11 +8,13 @@ from typing import Any, Self, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.events import Bools, Columns, Floats, Ints, Kind
+from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.spans import Spans
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -58,24 +60,44 @@ class Roster(Columns):
         return Spans.covering(self.time[rows], self.end[rows])
 
     def save(self, path: Path) -> None:
-        pq.write_table(pa.table({name: getattr(self, name) for name in self.__match_args__}), path)
+        columns = {name: getattr(self, name) for name in self.__match_args__}
+        arrays = {name: _texts(c) if c.dtype == object else from_numpy(c) for name, c in columns.items()}
+        pq.write_table(pa.table(arrays), path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         table = pq.ParquetFile(path).read()
-        return cls(*(table[name].to_numpy() for name in cls.__match_args__))
+        columns = (table[name].combine_chunks() for name in cls.__match_args__)
+        return cls(
+            *(np.array(c.to_pylist(), object) if c.type == pa.string() else to_numpy(c) for c in columns)
+        )
 
 
-def _dictionary(texts: Sequence[str | None] | Texts) -> pa.DictionaryArray:
-    return pa.array(texts, pa.string()).dictionary_encode()
+def _numbers(values: Ints) -> pa.Array:
+    """Rows of another table, where -1 is none."""
+    return pc.if_else(
+        from_numpy(values >= 0), from_numpy(values), pa.nulls(1, pa.from_numpy_dtype(values.dtype))[0]
+    )
+
+
+def _coded(texts: Sequence[str | None] | Texts, rows: Ints) -> pa.DictionaryArray:
+    """`texts[rows]`, where row -1 is null."""
+    codes: dict[str, int] = {}
+    numbers = np.array(
+        [-1 if text is None else codes.setdefault(text, len(codes)) for text in (*texts, None)], np.int32
+    )
+    return pa.DictionaryArray.from_arrays(_numbers(numbers[rows]), from_texts(list(codes)))
+
+
+def _texts(texts: Texts) -> pa.Array:
+    return _coded(texts, np.arange(len(texts))).dictionary_decode()
 
 
 class ScoresWriter:
     """Writes on a second thread, while the detector scores the next chunk."""
 
     def __init__(self, path: Path, roster: Callable[[], Roster], files: Sequence[str]) -> None:
-        self._path, self._roster = path, roster
-        self._kinds, self._files = _dictionary(KINDS), _dictionary(files)
+        self._path, self._roster, self._files = path, roster, files
         self._waiting: list[Scored] = []
         self._rows = 0
         self._file: pq.ParquetWriter | None = None
@@ -109,24 +131,24 @@ class ScoresWriter:
 
     def _write(self, waiting: list[Scored], roster: Roster) -> None:
         scored = Scored.concat(waiting)
-        episode = pa.array(scored.episode, pa.int32(), mask=scored.episode == NO_EPISODE)
+        reason = np.where(scored.flagged, scored.flagged.cumsum() - 1, -1)
         table = pa.table(
             {
-                "time": pa.array(scored.time, _TIMESTAMP),
-                "score": scored.score,
-                "flagged": scored.flagged,
-                "attack": _dictionary(roster.attack).take(episode),
-                "category": _dictionary(roster.category).take(episode),
-                "episode": episode,
-                "injected": np.append(roster.injected, False)[scored.episode],
-                "counted": np.append(roster.counted, True)[scored.episode],
-                "after_label": scored.after_label,
-                "reason": pa.array(scored.reason, pa.string()),
-                "start": pa.array(scored.start, _TIMESTAMP),
-                "kind": self._kinds.take(scored.kind),
-                "message": scored.message,
-                "source": self._files.take(scored.source),
-                "record": scored.record,
+                "time": from_numpy(scored.time).view(_TIMESTAMP),
+                "score": from_numpy(scored.score),
+                "flagged": from_numpy(scored.flagged),
+                "attack": _coded(roster.attack, scored.episode),
+                "category": _coded(roster.category, scored.episode),
+                "episode": _numbers(scored.episode.astype(np.int32, copy=False)),
+                "injected": from_numpy(np.append(roster.injected, False)[scored.episode]),
+                "counted": from_numpy(np.append(roster.counted, True)[scored.episode]),
+                "after_label": from_numpy(scored.after_label),
+                "reason": _coded(scored.reason[scored.flagged], reason),
+                "start": from_numpy(scored.start).view(_TIMESTAMP),
+                "kind": _coded(KINDS, scored.kind),
+                "message": from_numpy(scored.message),
+                "source": _coded(self._files, scored.source),
+                "record": from_numpy(scored.record),
             }
         )
         if self._file is None:
@@ -145,7 +167,7 @@ class ScoresWriter:
 def _decoded(column: pa.DictionaryArray, names: Sequence[str]) -> Ints:
     position = {name: number for number, name in enumerate(names)}
     return np.asarray(
-        np.array([position[name] for name in column.dictionary.to_pylist()])[column.indices.to_numpy()]
+        np.array([position[name] for name in column.dictionary.to_pylist()])[to_numpy(column.indices)]
     )
 
 
@@ -157,11 +179,11 @@ def read_scores(path: Path, files: Sequence[str]) -> Iterator[Scored]:
             reasons = columns.pop("reason")
             texts = np.array([*reasons.dictionary.to_pylist(), None], object)
             yield Scored(
-                time=columns.pop("time").cast(pa.int64()).to_numpy(),
-                start=columns.pop("start").cast(pa.int64()).to_numpy(),
-                episode=columns.pop("episode").fill_null(NO_EPISODE).to_numpy(),
+                time=to_numpy(columns.pop("time").cast(pa.int64())),
+                start=to_numpy(columns.pop("start").cast(pa.int64())),
+                episode=to_numpy(columns.pop("episode"), NO_EPISODE),
                 kind=_decoded(columns.pop("kind"), KINDS),
                 source=_decoded(columns.pop("source"), files),
-                reason=texts[reasons.indices.fill_null(-1).to_numpy()],
-                **{name: column.to_numpy(zero_copy_only=False) for name, column in columns.items()},
+                reason=texts[to_numpy(reasons.indices, -1)],
+                **{name: to_numpy(column) for name, column in columns.items()},
             )

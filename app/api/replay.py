@@ -43,6 +43,8 @@ def plan(
     if not replayed:
         raise InputError("give at least one capture.")
 
+    settings = blueprint.settle(settings, replayed)
+
     def suppliers(capture: Capture, replay_from: int) -> list[Supplier]:
         return [one for extension in extensions for one in extension.suppliers(capture, replay_from)]
 

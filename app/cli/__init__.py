@@ -22,6 +22,7 @@ COMMANDS = {
     "check": "Test a detector for look-ahead and other faults.",
     "convert": "Write a capture as Parquet, IPAL or pcap, with attacks injected if asked.",
     "simulate": "Write a labelled capture of the simulated gas pipeline.",
+    "sweep": "Find the strongest simulated attack that a detector misses.",
     "live": "Watch the simulated plant over real Modbus, or an interface.",
     "runs": "List stored runs and studies.",
     "rerun": "Repeat a stored run or study, and say whether the results match.",

@@ -11,6 +11,9 @@ Row = Mapping[str, Any]
 _WIDTH = 110
 _NAMED = 8
 _LONGEST_NAME = 44
+_LEGEND = """\
+Recall: the share of the attack's events that were flagged. Detected: episodes with such a flag.
+By chance: how often as many benign events get a flag. Time to detect: the median, misses included."""
 
 
 def percent(share: float | None) -> str:
@@ -110,7 +113,8 @@ def caveats(run: Run) -> list[str]:
     for kind, lane in run["lanes"].items():
         if (calibration := lane["calibration"]) and calibration["too_short"]:
             said.append(
-                f"Calibration was too short: the budget allows {counted(calibration['allowed'], 'alarm')} on its "
+                "Calibration was too short: the budget allows "
+                f"{counted(calibration['allowed'], 'alarm')} on its "
                 f"{calibration['benign_events']:,} benign {kind}s, so the threshold is uncertain."
             )
         if lane["resolution_s"] is None:
@@ -207,11 +211,11 @@ def as_text(run: Run) -> str:
         )
         parts += [
             _attack_table(run),
-            "Recall: the share of the attack's events that were flagged. Detected: episodes with such a flag.\n"
-            "By chance: how often as many benign events get a flag. Time to detect: the median, misses included.",
+            _LEGEND,
             wrapped(
                 f"Mean recall is {percent(results['mean_category_recall'])} over categories and "
-                f"{percent(results['mean_attack_recall'])} over attacks. Over events: recall {percent(results['recall'])}{others}."
+                f"{percent(results['mean_attack_recall'])} over attacks. "
+                f"Over events: recall {percent(results['recall'])}{others}."
             ),
         ]
     if "evasion" in results:

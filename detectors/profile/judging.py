@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from firstalarm.detectors.compiling import compiled
 from firstalarm.detectors.profile.tables import (
     CUE,
     INHERITED,
@@ -33,7 +33,7 @@ _KIND_BONUS = 3.0
 _EARLY = 0.25
 
 
-@njit(cache=True)
+@compiled
 def _find(pool: Floats, first: int, last: int, value: float) -> int:
     """The value's place in `pool[first:last]`, or -1."""
     low, high = first, last
@@ -46,7 +46,7 @@ def _find(pool: Floats, first: int, last: int, value: float) -> int:
     return low - first if low < last and pool[low] == value else -1
 
 
-@njit(cache=True)
+@compiled
 def _slot(index: Ints, link: int, kind: int, cells: int) -> int:
     """Where a slot starts in memory. The last row of `index` counts the slots and the cells in use."""
     size = len(index) - 1
@@ -62,14 +62,14 @@ def _slot(index: Ints, link: int, kind: int, cells: int) -> int:
     return int(start)
 
 
-@njit(cache=True)
+@compiled
 def _note(verdicts: Floats, row: int, score: float, cue: int, subject: int, value: float) -> None:
     if score > verdicts[row, SCORE]:
         verdicts[row, SCORE], verdicts[row, CUE] = score, cue
         verdicts[row, SUBJECT], verdicts[row, VALUE] = subject, value
 
 
-@njit(cache=True)
+@compiled
 def _novelty(field: Any, value: float, place: int) -> tuple[float, int]:
     """How odd the value is in itself, and by which cue. `place` is its place in the field's set."""
     if value < field.low or value > field.high:
@@ -85,7 +85,7 @@ def _novelty(field: Any, value: float, place: int) -> tuple[float, int]:
     return 0.0, Cue.NONE.value
 
 
-@njit(cache=True)
+@compiled
 def judge(
     values: Floats,
     time: Ints,

@@ -14,7 +14,8 @@ from firstalarm.detectors.profile.fields import (
 )
 from firstalarm.detectors.profile.judging import FIELD_CELLS, SLOT_CELLS, judge
 from firstalarm.detectors.profile.kinds import KindTree, find_replies, presence_weights
-from firstalarm.detectors.profile.tables import INHERITED, Pool, Table
+from firstalarm.detectors.profile.reasons import reasons
+from firstalarm.detectors.profile.tables import INHERITED, Pool, Tables
 from firstalarm.replay.events import Events, Floats, Ints
 
 # Limits on how a field moves need this many changes to rest on, and stand this far above the peak seen.
@@ -33,7 +34,7 @@ def _merged(visits: list[tuple[Floats, Ints]]) -> tuple[Floats, Ints]:
     return distinct, np.bincount(place, np.concatenate([counts for _, counts in visits])).astype(np.int64)
 
 
-class MessageProfile:
+class MessageProfile(Tables):
     def __init__(self, events: Events, grid: bool, settle: int) -> None:
         pool = Pool()
         tree = KindTree(events, pool)
@@ -61,7 +62,7 @@ class MessageProfile:
             links = 1 + np.count_nonzero(np.diff(link))
             slots, cells = slots + 2 * links, cells + links * (2 * SLOT_CELLS + FIELD_CELLS * len(columns))
 
-        self.fields: Table = np.concatenate(fields)
+        self.fields = np.concatenate(fields)
         series = {row: one for own_series in varying.values() for row, one in own_series.items()}
         visits = defaultdict(list)
         for row, one in series.items():
@@ -110,3 +111,6 @@ class MessageProfile:
         tables = self.weights, self.nodes, self.fields, self.pool, self.direction, self.reply
         judge(*columns, *tables, index, memory, measuring, verdicts)
         return verdicts, (index, memory)
+
+    def reasons(self, verdicts: Floats) -> list[str]:
+        return reasons(self, verdicts)

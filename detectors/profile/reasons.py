@@ -1,7 +1,6 @@
 """A verdict on a message, in plain words."""
 
-from firstalarm.detectors.profile.messages import MessageProfile
-from firstalarm.detectors.profile.tables import CUE, PRESENCE, Cue
+from firstalarm.detectors.profile.tables import CUE, PRESENCE, Cue, Tables
 from firstalarm.replay.events import Floats, Layout
 from firstalarm.replay.units import SECOND, format_seconds
 
@@ -10,6 +9,8 @@ _WITHOUT_FIELD = {Cue.NONE, Cue.KIND, Cue.STATES, Cue.FLOOD}
 
 
 def spelt(layout: Layout, column: int, value: float) -> str:
+    if value != value:
+        return "absent"
     if texts := layout.texts.get(layout.features[column]):
         return texts.get(value, "with a new value")
     return f"{value + 0:.10g}" if abs(value) > 1e5 and value % 1 == 0 else f"{value + 0:.6g}"
@@ -23,7 +24,7 @@ def normal_range(layout: Layout, column: int, low: float, high: float) -> str:
     return f"normal {spelt(layout, column, low)} to {spelt(layout, column, high)}"
 
 
-def _about_kind(profile: MessageProfile, cue: Cue, subject: int, value: float) -> str:
+def _about_kind(profile: Tables, cue: Cue, subject: int, value: float) -> str:
     node, layout = profile.nodes[subject], profile.layout
     if cue == Cue.FLOOD:
         return f"a flood of a message that normally comes every {format_seconds(node['period'] / SECOND)}"
@@ -43,7 +44,7 @@ def _about_kind(profile: MessageProfile, cue: Cue, subject: int, value: float) -
     return f"a kind of message never seen: {found}, normal {normal}"
 
 
-def _about_field(profile: MessageProfile, cue: Cue, subject: int) -> tuple[int, str, str]:
+def _about_field(profile: Tables, cue: Cue, subject: int) -> tuple[int, str, str]:
     """The column, and the words before and after its value."""
     field, layout = profile.fields[subject], profile.layout
     column = int(field["column"])
@@ -63,7 +64,7 @@ def _about_field(profile: MessageProfile, cue: Cue, subject: int) -> tuple[int, 
     )
 
 
-def reasons(profile: MessageProfile, verdicts: Floats) -> list[str]:
+def reasons(profile: Tables, verdicts: Floats) -> list[str]:
     frames: dict[tuple[float, float], tuple[int, str, str]] = {}
     known: dict[tuple[float, float, float], str] = {}
     texts = []

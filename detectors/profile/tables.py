@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from firstalarm.replay.events import Layout
+
 Table = NDArray[Any]
 
 # Values of `NODE.column` that name no column.
@@ -63,6 +65,13 @@ class Cue(IntEnum):
 
 # The columns of a verdict. SUBJECT is a row of the nodes or of the fields, as the cue has it.
 SCORE, CUE, SUBJECT, VALUE, INHERITED = range(5)
+
+
+class Tables:
+    layout: Layout
+    nodes: Table
+    fields: Table
+    pool: Table
 
 
 class Pool:

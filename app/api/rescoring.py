@@ -1,0 +1,38 @@
+"""`firstalarm.rescore`: another budget, threshold, hold-off or episode gap, without replaying."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from firstalarm.api.result import Result, new_result
+from firstalarm.replay.errors import InputError, unknown_name
+from firstalarm.replay.options import sort_options
+from firstalarm.replay.rescoring import RULES, rescore_into
+from firstalarm.replay.settings import Settings
+
+
+def rescore(
+    run: "Result | str | os.PathLike[str]",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    page: bool = True,
+    **rules: Any,
+) -> Result:
+    """Judge a run's saved scores by a new `budget`, `threshold`, `hold_off` or `episode_gap`.
+
+    The run itself is left as it is. Without `page`, the new folder has no report.html.
+    """
+    for name in rules.keys() - set(RULES):
+        raise unknown_name("rule", name, RULES)
+    given = {name: value for name, value in rules.items() if value is not None}
+    if not given:
+        raise InputError("give a --budget, --threshold, --hold-off or --episode-gap to rescore by.")
+    [settings] = sort_options(given, Settings)
+    source = run.folder if isinstance(run, Result) else Path(run)
+    with new_result(out) as result:
+        result.run = rescore_into(result.folder, source, {name: getattr(settings, name) for name in given})
+        if page:
+            from firstalarm.report.run_page import write_page
+
+            write_page(result.folder, result.run)
+    return result
