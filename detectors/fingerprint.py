@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from firstalarm.detectors.adapt import is_torch
-
-_INSTALLED = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+from firstalarm.detectors.importing import is_users
 
 
 class _Digest:
@@ -37,26 +35,18 @@ class _Digest:
             self.sum.update(b"\1")
 
 
-def _users_module(name: str | None) -> ModuleType | None:
-    module = sys.modules.get(name or "")
-    file = getattr(module, "__file__", None)
-    return (
-        module
-        if file and not file.startswith(_INSTALLED) and not str(name).startswith("firstalarm")
-        else None
-    )
-
-
 def _module_parts(module: ModuleType) -> Iterator[Any]:
     """A library counts by its version. A user's module counts by its text and by that of those it uses."""
-    if _users_module(module.__name__) is None:
+    if not is_users(module.__name__):
         yield module.__name__, getattr(sys.modules.get(module.__name__.split(".")[0]), "__version__", None)
         return
     with suppress(OSError):
         yield Path(str(module.__file__)).read_bytes()
     for value in list(vars(module).values()):
         if inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value):
-            yield _users_module(value.__name__ if inspect.ismodule(value) else value.__module__)
+            name = value.__name__ if inspect.ismodule(value) else value.__module__
+            if is_users(name):
+                yield sys.modules[name]
 
 
 def _parts(value: Any) -> Iterator[Any]:
@@ -77,7 +67,7 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from (value.co_code, value.co_consts, value.co_names)
     elif inspect.isclass(value) or inspect.isfunction(value):
         yield from (value.__qualname__, sys.modules.get(value.__module__))
-        if value.__module__ == "__main__" or _users_module(value.__module__):
+        if value.__module__ == "__main__" or is_users(value.__module__):
             yield from _definition(value)
     elif type(value).__module__.startswith("torch") and hasattr(value, "detach") and not is_torch(value):
         with suppress(ValueError, RuntimeError):
@@ -101,7 +91,7 @@ def _definition(value: Any) -> Iterator[Any]:
         return
     yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
     yield [cell.cell_contents for cell in value.__closure__ or ()]
-    if _users_module(value.__module__) is None:
+    if not is_users(value.__module__):
         yield [value.__globals__.get(name) for name in value.__code__.co_names]
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -12,7 +13,21 @@ from typing import Any
 from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.learning import describe
 
-FILE_MODULES = "_firstalarm_file_"
+_FILE_MODULES = "_firstalarm_file_"
+_INSTALLED = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+
+
+def is_users(name: str | None) -> bool:
+    """Whether an imported module is neither installed nor ours."""
+    file = (
+        vars(sys.modules[name]).get("__file__")
+        if isinstance(sys.modules.get(name or ""), ModuleType)
+        else None
+    )
+    installed = (
+        not file or file.startswith(_INSTALLED) or "site-packages" in file or not Path(file).is_absolute()
+    )
+    return not installed and str(name).partition(".")[0] != "firstalarm"
 
 
 @contextmanager
@@ -30,7 +45,7 @@ def _searching(folder: Path) -> Iterator[None]:
 def _run_file(path: Path) -> ModuleType:
     """Run a file once for each version of it, under a name that no other module has."""
     source = path.read_bytes()
-    name = FILE_MODULES + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    name = _FILE_MODULES + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)

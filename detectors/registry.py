@@ -13,10 +13,12 @@ import numpy as np
 from firstalarm.detectors.adapt import own
 from firstalarm.detectors.building import Draft
 from firstalarm.detectors.catalogue import BUILT_IN, PREFIXES
+from firstalarm.detectors.configuring import SEED_NAMES
 from firstalarm.detectors.importing import find
+from firstalarm.detectors.saved import Saved
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.contract import Detector
-from firstalarm.replay.errors import import_extra, unknown_name
+from firstalarm.replay.errors import InputError, import_extra, unknown_name
 from firstalarm.replay.events import Layout
 from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.settings import Settings
@@ -46,19 +48,41 @@ class Blueprint:
         prefix, colon, text = self.given.partition(":")
         if colon and prefix in PREFIXES:
             return own(PREFIXES[prefix]), (text,), params
+        if (path := self.folder / self.given).suffix != ".py" and os.path.isfile(path):  # noqa: PTH113
+            return Saved(path, self.given, params), (), {}
         if colon or self.given.endswith(".py"):
             return find(self.given, self.folder), (), params
+        if "." in self.given or os.sep in self.given:
+            raise InputError(f"{self.given}: there is no such file. A class is named like module:Name.")
         raise unknown_name("detector", self.given, BUILT_IN)
 
     def make(self, layout: Layout | None = None) -> Detector:
         """A new, untrained detector."""
-        target = self.target()
+        target, arguments, params = self.target()
+        if isinstance(target, Saved):
+            return target.restore(layout)
         with blamed_on_detector("to start"):
-            return Draft(*target, self.seed).finish()
+            return Draft(target, arguments, params, self.seed).finish()
+
+    def parameters(self) -> dict[str, Any]:
+        """All that `params` may hold, with the values in force."""
+        target, arguments, params = self.target()
+        if isinstance(target, Saved):
+            return {"trust": False}
+        with blamed_on_detector("to start"):
+            known = Draft(target, arguments, params, self.seed).parameters() | params
+        return {name: _plain(value) for name, value in known.items() if name not in SEED_NAMES}
+
+    @property
+    def saved(self) -> Saved | None:
+        """The file that it comes from, if it is already fitted."""
+        target = self.target()[0]
+        return target if isinstance(target, Saved) else None
 
     def settle(self, settings: Settings, captures: Sequence[Capture]) -> Settings:
         """The settings of a run with this detector. Only a saved one changes them."""
-        return settings
+        saved = self.saved
+        return saved.settle(settings, captures) if saved else settings
 
     def described_params(self) -> dict[str, Any]:
         """The parameters as JSON can hold them."""
@@ -68,7 +92,8 @@ class Blueprint:
         """Changes when the detector's source, parameters, state or seed do."""
         from firstalarm.detectors.fingerprint import fingerprint
 
-        return fingerprint(self.name, self.seed, *self.target())
+        saved = self.saved
+        return fingerprint(self.name, self.seed, saved.path.read_bytes() if saved else self.target())
 
 
 def _plain(value: Any) -> Any:
@@ -91,5 +116,8 @@ def resolve(detector: Any, params: Mapping[str, Any] | None = None, seed: int = 
     if isinstance(detector, os.PathLike):
         detector = os.fspath(detector)
     blueprint = Blueprint(_name_of(detector), detector, dict(params or {}), seed, Path.cwd())
-    blueprint.target()
+    # Mistakes show before a capture is read. A user's class is not started just to find out.
+    blueprint.make().close() if blueprint.name in BUILT_IN and isinstance(
+        detector, str
+    ) else blueprint.target()
     return blueprint

@@ -1,0 +1,37 @@
+"""`firstalarm.list_detectors`: the built-in detectors, and any detector's parameters."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from firstalarm.detectors.catalogue import BUILT_IN
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def built_ins() -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "trains_on": entry.trains_on,
+            "extra": entry.extra or None,
+            "installed": not entry.needs or find_spec(entry.needs) is not None,
+            "summary": entry.summary,
+        }
+        for name, entry in BUILT_IN.items()
+    ]
+
+
+def parameters(detector: Any) -> list[dict[str, Any]]:
+    from firstalarm.detectors.registry import resolve
+
+    return [{"parameter": name, "default": value} for name, value in resolve(detector).parameters().items()]
+
+
+def list_detectors(detector: Any = None) -> "pd.DataFrame":
+    """A row for each built-in detector or, given a detector, for each of its parameters."""
+    import pandas as pd
+
+    if detector is None:
+        return pd.DataFrame(built_ins())
+    return pd.DataFrame(parameters(detector), columns=["parameter", "default"], dtype=object)
