@@ -7,7 +7,7 @@ whose value is None, NaN or infinite is not drawn. Users' text is only ever data
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Spec = dict[str, Any]
@@ -31,6 +31,7 @@ _CONFIG = {
     "axisY": {"labelLimit": 260},
     "legend": {"orient": "top", "title": None, "labelFontSize": 12, "labelLimit": 280, "symbolOpacity": 1},
 }
+PLAIN_NUMBER = "format(datum.value, ',~g')"
 TIP = {"tooltip": {"field": "tip"}}
 
 
@@ -42,6 +43,8 @@ class Chart:
     widest: int = 1200
     key_width: int = 120
     renderer: str = "svg"
+    # Long data that the spec refers to by name, as numpy columns.
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def layered(
@@ -59,11 +62,11 @@ def layered(
 
 
 def quantity(
-    field: str, title: str | None, format: str = "", domain: Domain = None, scale: str = "linear"
+    name: str, title: str | None, format: str = "", domain: Domain = None, scale: str = "linear"
 ) -> Spec:
     """The encoding of a number along an axis."""
     return {
-        "field": field,
+        "field": name,
         "type": "quantitative",
         "title": title,
         "scale": {"type": scale}
@@ -73,19 +76,36 @@ def quantity(
     }
 
 
+def stretched(name: str, title: str, unit: float, low: float, high: float, format: str = "") -> Spec:
+    """An axis that is even up to `unit` and logarithmic beyond, so that it holds 0 and many decades."""
+    first, reach = math.floor(math.log10(unit)), max(abs(low), abs(high), unit)
+    last = math.floor(math.log10(reach))
+    factors = (1, 3) if last - first < 4 else (1,)
+    steps = [
+        float(f"{f}e{power}") for power in range(first, last + 1, (last - first) // 8 + 1) for f in factors
+    ]
+    steps = [step for step in steps if step >= unit / 2]
+    ticks = [tick for tick in sorted([0, *steps, *(-step for step in steps)]) if low <= tick <= high]
+    encoding = quantity(name, title, domain=(low, high), scale="symlog")
+    encoding["scale"] |= {"constant": unit, "nice": False}
+    label = f"format(datum.value, '{format}')" if format else PLAIN_NUMBER
+    encoding["axis"] = {"values": ticks, "labelExpr": label, "labelOverlap": "greedy", "labelSeparation": 6}
+    return encoding
+
+
 def coloured(keys: Sequence[str], colours: Sequence[str] = PALETTE) -> Spec:
     """The encoding of the field `group` as a colour, with a legend unless the only key is empty."""
     scale = {"domain": list(keys), "range": list(colours)}
     return {"field": "group", "type": "nominal", "scale": scale} | ({} if any(keys) else {"legend": None})
 
 
-def distinct(data: Iterable[Spec], field: str) -> list[str]:
-    return list(dict.fromkeys(row[field] for row in data))
+def distinct(data: Iterable[Spec], name: str) -> list[str]:
+    return list(dict.fromkeys(row[name] for row in data))
 
 
-def _names(data: Sequence[Spec], field: str, title: str | None) -> Spec:
+def _names(data: Sequence[Spec], name: str, title: str | None) -> Spec:
     axis = {"title": title, "ticks": False, "domain": False, "labelPadding": 6, "labelColor": INK}
-    return {"field": field, "type": "nominal", "scale": {"domain": distinct(data, field)}, "axis": axis}
+    return {"field": name, "type": "nominal", "scale": {"domain": distinct(data, name)}, "axis": axis}
 
 
 def _number(value: Any) -> float | None:
@@ -98,12 +118,12 @@ def _data(
     """The rows under our own field names, each with the text of its tooltip."""
     data = []
     for row in rows.to_dict("records") if hasattr(rows, "to_dict") else rows:
-        datum: Spec = {field: str(row[column]) if column else "" for field, column in texts.items()}
-        tip = [f"{column}: {datum[field]}" for field, column in texts.items() if column]
-        for field, (column, format) in numbers.items():
-            datum[field] = _number(row[column]) if column else None
-            if datum[field] is not None:
-                tip.append(f"{column}: {datum[field]:{format or ',.4g'}}")
+        datum: Spec = {name: str(row[column]) if column else "" for name, column in texts.items()}
+        tip = [f"{column}: {datum[name]}" for name, column in texts.items() if column]
+        for name, (column, format) in numbers.items():
+            datum[name] = _number(row[column]) if column else None
+            if datum[name] is not None:
+                tip.append(f"{column}: {datum[name]:{format or ',.4g'}}")
         data.append(datum | {"tip": "\n".join(tip)})
     return data
 
@@ -195,12 +215,18 @@ def lines(
 
 
 def _ranged(
-    mark: Spec, data: Sequence[Spec], value: str, format: str, domain: Domain, reference: float | None
+    mark: Spec,
+    data: Sequence[Spec],
+    value: str,
+    format: str,
+    domain: Domain,
+    reference: float | None,
+    colours: Sequence[str] = PALETTE,
 ) -> Chart:
     keys, along = distinct(data, "group"), quantity("value", value, format, domain)
     place = {"y": _names(data, "label", None), "yOffset": {"field": "group", "scale": {"domain": keys}}}
     place["y"]["scale"] |= {"paddingInner": 0.25}
-    colour, bar = {"color": coloured(keys)}, mark["type"] == "bar"
+    colour, bar = {"color": coloured(keys, colours)}, mark["type"] == "bar"
     if bar:
         along = along | {"stack": None, "scale": along["scale"] | {"zero": True}}
     whisker = place | TIP | {"x": along | {"field": "low"}, "x2": {"field": "high"}}
@@ -248,8 +274,11 @@ def points(
     format: str = "",
     domain: Domain = None,
     reference: float | None = None,
+    colours: Sequence[str] = PALETTE,
 ) -> Chart:
     """A point with its interval for each label and group. `reference` draws a dashed line at a value."""
     numbers = {"value": (value, format), "low": (low, format), "high": (high, format)}
     data = _data(rows, {"label": label, "group": group}, numbers)
-    return _ranged({"type": "circle", "size": 60, "opacity": 1}, data, value, format, domain, reference)
+    return _ranged(
+        {"type": "circle", "size": 60, "opacity": 1}, data, value, format, domain, reference, colours
+    )

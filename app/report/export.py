@@ -17,6 +17,13 @@ def write_figure(chart: Chart, stem: Path, formats: Sequence[str]) -> list[Path]
     config = chart.spec["config"]
     legend = config["legend"] | {"columns": max(1, (width - 60) // chart.key_width)}
     spec = chart.spec | {"width": width, "config": config | {"legend": legend}}
+    spec["datasets"] = {
+        name: [
+            dict(zip(columns, row, strict=True))
+            for row in zip(*(c.tolist() for c in columns.values()), strict=True)
+        ]
+        for name, columns in chart.datasets.items()
+    }
     svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     paths = [stem.with_suffix(f".{format}") for format in formats]
     for path in paths:

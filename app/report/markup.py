@@ -7,7 +7,7 @@ from html import escape
 from numbers import Integral, Real
 from typing import Any
 
-NOTHING = "\N{EN DASH}"
+NOTHING = "-"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from firstalarm.report import markup
 from firstalarm.report.charts import Chart
 
@@ -32,6 +34,25 @@ def _asset(name: str) -> str:
 
 def _digest(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
+def _packed(column: Any) -> dict[str, Any]:
+    """A numpy column for page.js. Doubles, which are times, keep 2**32 steps of their range."""
+    if not isinstance(column, np.ndarray):
+        raise TypeError(f"a page cannot hold a {type(column).__name__}")
+    first, step = 0.0, 1.0
+    if column.dtype == np.float64 and len(column):
+        first, step = float(column.min()), float(np.ptp(column)) / (2**32 - 1) or 1.0
+        column = ((column - first) / step).round().astype(np.uint32)
+    kind, dtype = {"b": ("Uint8Array", "u1"), "f": ("Float32Array", "<f4")}.get(
+        column.dtype.kind, ("Uint32Array", "<u4")
+    )
+    return {
+        "packed": kind,
+        "first": first,
+        "step": step,
+        "bytes": base64.b64encode(column.astype(dtype).tobytes()).decode(),
+    }
 
 
 class Page:
@@ -78,8 +99,15 @@ class Page:
         yield
         self._parts.append("</details>")
 
-    def chart(self, chart: Chart, title: str, caption: str = "", name: str = "") -> None:
-        """`name`, by default from the title, names the figure's files."""
+    @contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """What is added inside shares a row, where the window is wide enough."""
+        self._parts.append('<div class="row">')
+        yield
+        self._parts.append("</div>")
+
+    def chart(self, chart: Chart, title: str, caption: str = "", name: str = "") -> str:
+        """Returns the name of the figure and its files, which by default comes from the title."""
         stem = re.sub(r"[^a-z0-9]+", "-", (name or title).lower())[:60].strip("-") or "figure"
         name = next(n for k in count(1) if (n := stem if k == 1 else f"{stem}-{k}") not in self.charts)
         self.charts[name] = chart
@@ -88,6 +116,7 @@ class Page:
             f"<figcaption><b>{escape(title)}</b><span>{escape(caption)}</span></figcaption>"
             f'<div class="plot" role="img" aria-label="{escape(title)}"></div></figure>'
         )
+        return name
 
     def script(self, asset: str, data: Any) -> None:
         """Run one of our own scripts, which finds each `data` given for it in `pageData.scripts[asset]`."""
@@ -100,7 +129,9 @@ class Page:
             "charts": {name: vars(chart) for name, chart in self.charts.items()},
             "scripts": self._scripts,
         }
-        encoded = json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+        encoded = json.dumps(data, allow_nan=False, separators=(",", ":"), default=_packed).replace(
+            "<", "\\u003c"
+        )
         # The browser itself refuses any request, and any script but ours. Vega compiles its expressions.
         policy = (
             "default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; "
@@ -133,5 +164,7 @@ class Page:
         folder.mkdir(parents=True, exist_ok=True)
         paths = []
         for name, chart in self.charts.items():
-            paths += write_figure(chart, folder / name, formats)
+            # A chart with no data of its own is filled by a script, as the reader chooses.
+            if chart.datasets or "values" in chart.spec["data"]:
+                paths += write_figure(chart, folder / name, formats)
         return paths

@@ -1,10 +1,22 @@
 """The run's report.html."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from firstalarm.api.extension import Extension
+from firstalarm.replay.experiment import Experiment
+from firstalarm.report.run_page import write_page
+from firstalarm.report.signals import SignalWatcher
 
 
 @dataclass
 class Page(Extension):
-    pass
+    _signals: SignalWatcher = field(default_factory=SignalWatcher, init=False)
+
+    def prepare(self, experiment: Experiment, described: dict[str, Any]) -> None:
+        experiment.watchers = [*experiment.watchers, self._signals]
+
+    def finish(self, experiment: Experiment, run: dict[str, Any], folder: Path) -> None:
+        self._signals.save(folder)
+        write_page(folder, run)

@@ -1,7 +1,15 @@
 // Draws each figure from its Vega-Lite description. Users' text reaches the page only through textContent.
 "use strict";
 
-const pageData = JSON.parse(document.getElementById("data").textContent);
+function unpack(key, value) {
+  if (!value?.packed) return value;
+  const text = atob(value.bytes);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Float64Array(new window[value.packed](bytes.buffer)).map((n) => value.first + n * value.step);
+}
+
+const pageData = JSON.parse(document.getElementById("data").textContent, unpack);
 const views = {};
 
 function element(tag, text, parent) {
@@ -26,6 +34,19 @@ async function save(name, format) {
   link.click();
 }
 
+// The rows of a long dataset, but for those whose `x` lies outside the chart's window.
+function rowsOf(columns, [from, to] = []) {
+  const names = Object.keys(columns);
+  const rows = [];
+  for (let at = 0; at < columns[names[0]].length; at++) {
+    if (columns.x?.[at] < from || columns.x?.[at] > to) continue;
+    const row = {};
+    for (const name of names) row[name] = columns[name][at];
+    rows.push(row);
+  }
+  return rows;
+}
+
 async function draw(name) {
   const chart = pageData.charts[name];
   const plot = document.getElementById(`figure-${name}`).querySelector(".plot");
@@ -35,12 +56,14 @@ async function draw(name) {
   config.legend.columns = Math.max(1, Math.floor((width - 60) / chart.key_width));
   config.axisY.labelLimit = Math.max(110, width / 3);
   views[name]?.finalize();
-  const described = vega.parse(vegaLite.compile({ ...chart.spec, width, config }).spec);
+  // Panels cannot be fitted to a width, so room is left for their axis.
+  const size = chart.spec.facet ? { spec: { ...chart.spec.spec, width: width - 80 } } : { width };
+  const described = vega.parse(vegaLite.compile({ ...chart.spec, ...size, config }).spec);
   const options = { renderer: chart.renderer, container: plot, hover: true, tooltip: showTip };
   const view = (views[name] = new vega.View(described, options));
+  for (const [set, columns] of Object.entries(chart.datasets)) view.insert(set, rowsOf(columns, chart.window));
   await view.runAsync();
-  plot.dispatchEvent(new CustomEvent("drawn", { detail: view }));
-  plot.dataset.drawn = width;
+  plot.dataset.drawings = 1 + Number(plot.dataset.drawings ?? 0);
 }
 
 for (const name of Object.keys(pageData.charts)) {

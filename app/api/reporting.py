@@ -1,0 +1,86 @@
+"""`firstalarm.write_report`: the page of a run or of runs side by side, and its figures."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from firstalarm.api.result import Result, load
+from firstalarm.replay import folder
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.writers import whole_file
+from firstalarm.report.paired import PAIRED_COLUMNS
+from firstalarm.report.run_page import build_page
+from firstalarm.report.side_by_side import SideBySide
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Place = str | os.PathLike[str]
+DIFFERENCES = "differences.csv"
+_COLUMNS = ("run", "baseline", *PAIRED_COLUMNS)
+
+
+@dataclass
+class Report:
+    """`page` is None where runs were compared with no `out` to write to."""
+
+    page: Path | None
+    figures: list[Path] = field(default_factory=list)
+    comparison: SideBySide | None = field(default=None, repr=False)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return self.comparison.differences if self.comparison else []
+
+    @property
+    def differences(self) -> "pd.DataFrame":
+        """Each later run less the first, over the episodes that they share."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=list(_COLUMNS))
+
+
+def _opened(given: Result | Place) -> Result:
+    result = given if isinstance(given, Result) else load(given)
+    for name in (folder.SCORES, folder.ROSTER, folder.EPISODES):
+        if not (result.folder / name).is_file():
+            raise InputError(f"{result.folder}: the run folder has no {name}.")
+    return result
+
+
+def write_report(
+    runs: Result | Place | Sequence[Result | Place], out: Place | None = None, *, figures: Place | None = None
+) -> Report:
+    """Write the page of one run, or set several side by side with their paired differences from the first.
+
+    `out` is a new .html file, or a new folder for report.html and differences.csv. One run with no `out`
+    keeps its own page, which is written again only if it is missing. `figures` is a new folder for every
+    chart as SVG and PNG. Nothing is ever replaced.
+    """
+    results = [_opened(run) for run in ([runs] if isinstance(runs, Result | str | os.PathLike) else runs)]
+    if not results:
+        raise InputError("give at least one run folder.")
+    comparison = SideBySide([(result.folder, result.run) for result in results]) if results[1:] else None
+    page = comparison.page() if comparison else build_page(results[0].folder, results[0].run)
+    report = Report(None if out is None else Path(out), comparison=comparison)
+    if figures is not None:
+        folder.check_free(Path(figures))
+    if report.page is None and not comparison:
+        report.page = results[0].folder / folder.REPORT
+    if report.page and report.page.suffix.lower() not in (".html", ".htm"):
+        with folder.whole_folder(report.page) as draft:
+            page.write(draft / folder.REPORT)
+            if comparison:
+                folder.write_csv(
+                    draft / DIFFERENCES, _COLUMNS, ([row[name] for name in _COLUMNS] for row in report.rows)
+                )
+        report.page /= folder.REPORT
+    elif report.page and (out is not None or not report.page.exists()):
+        with whole_file(report.page) as draft:
+            page.write(draft)
+    if figures is not None:
+        with folder.whole_folder(Path(figures)) as draft:
+            report.figures = [Path(figures, path.name) for path in page.export(draft)]
+    return report

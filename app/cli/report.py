@@ -1,0 +1,41 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from firstalarm.cli import common
+
+
+def command(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run folders. The first is the baseline.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="A new .html file or folder. Default for several runs: under runs/."
+        ),
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder for every chart as SVG and PNG.")
+    ] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Write the page of a run, set runs side by side with paired differences, or export figures."""
+    from firstalarm.api.reporting import write_report
+    from firstalarm.replay.folder import to_json
+
+    report = write_report(
+        runs, out or (common.new_folder("comparison") if runs[1:] else None), figures=figures
+    )
+    if as_json:
+        files = {"page": str(report.page), "figures": list(map(str, report.figures))}
+        print(to_json(files | {"differences": report.rows}))
+    elif report.comparison:
+        print(report.comparison.as_text())
+        print(f"Saved in {report.page}", file=sys.stderr)
+    else:
+        print(report.page)
+    if figures:
+        print(f"Saved {len(report.figures)} files in {figures}", file=sys.stderr)
