@@ -7,20 +7,39 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib import metadata, resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
 from firstalarm.detectors.registry import Blueprint
 from firstalarm.replay import folder
-from firstalarm.replay.capture import Capture
+from firstalarm.replay.capture import Input
 from firstalarm.replay.environment import environment
 from firstalarm.replay.errors import InputError
+from firstalarm.studies.store.hyperparameters import hyperparameters
 
 FORMAT = 1
 STUDY = "study.jsonld"
 # Workers may be the only processes that import these.
 _ALWAYS = ("firstalarm", "numpy", "pandas", "pyarrow", "numba", "scipy", "scikit-learn", "river", "joblib")
+
+
+class Read(Protocol):
+    """A capture, or what a finished study remembers of one."""
+
+    @property
+    def inputs(self) -> Sequence[Input]: ...
+
+
+class Described(Protocol):
+    """The part of a detector's blueprint that is stored."""
+
+    @property
+    def name(self) -> str: ...
+
+    def described_params(self) -> dict[str, Any]: ...
+
+    def fingerprint(self) -> str: ...
 
 
 def _packaged(name: str) -> dict[str, Any]:
@@ -54,8 +73,8 @@ def write_study(
     path: Path,
     study: str,
     *,
-    captures: Sequence[Capture],
-    detectors: Iterable[Blueprint],
+    captures: Sequence[Read],
+    detectors: Iterable[Described],
     seed: int,
     arguments: Mapping[str, Any],
     results: Mapping[str, Any],
@@ -90,7 +109,9 @@ def write_study(
             {
                 "@type": "Detector",
                 "name": blueprint.name,
-                "hyperparameters": blueprint.described_params(),
+                "hyperparameters": hyperparameters(blueprint)
+                if isinstance(blueprint, Blueprint)
+                else blueprint.described_params(),
                 "fingerprint": blueprint.fingerprint(),
             }
             for blueprint in detectors

@@ -1,0 +1,144 @@
+"""Explaining and perturbing a sample of replayed events, with the detector as it stood after the replay."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from firstalarm.replay.events import BENIGN, Floats
+from firstalarm.replay.lane import Lane
+from firstalarm.replay.learning import blamed_on_detector
+from firstalarm.replay.metrics.outcomes import quantile
+from firstalarm.replay.script import Script
+from firstalarm.studies.compare.options import CompareOptions
+from firstalarm.studies.explain.normal import Normal, field_value, sample
+from firstalarm.studies.explain.probe import Probe, as_they_are, probes_at
+from firstalarm.studies.explain.quality import explanation_error, max_sensitivity, morf_area
+from firstalarm.studies.explain.robustness import lipschitz_bound, smallest_flip
+from firstalarm.studies.explain.shapley import Attribution, Shap, basic_join
+
+SENSITIVITY_DRAWS = 10
+# Of each class, for the Lipschitz bound and as goals of the search for a flip.
+POOL = 500
+FEATURES_KEPT = 10
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Puts scores between 0 and 1, so that two detectors' explanations can be compared."""
+
+    name: str
+    apply: Callable[[Floats], Floats]
+
+    @classmethod
+    def of(cls, scores: Floats) -> "Scale":
+        if scores.min() >= 0 and scores.max() <= 1:
+            return cls("score", np.asarray)
+        knots, firsts = np.unique(scores, return_index=True)
+        return cls("rank", partial(np.interp, xp=knots, fp=(rankdata(scores)[firsts] - 0.5) / len(scores)))
+
+
+class Examination:
+    """Every detector gets the same events, background and perturbations."""
+
+    def __init__(
+        self, script: Script, lane: Lane, scores: Floats, options: CompareOptions, seed: int
+    ) -> None:
+        """`script` shows the capture's own features, which are the ones explained. The lane's may differ."""
+        self._script, self._lane, self._options, self._seed = script, lane, options, seed
+        self.scale = Scale.of(scores)
+        self._normal = Normal.of(script, options.background, seed)
+        self._units = self._normal.units[:-1]
+        pool, places = sample(
+            script.stream(), max(POOL, options.explained), lambda chunk: np.sign(chunk.attack + 1), seed
+        )
+        self._pool = script.view(pool).values
+        # Attack and benign events in turn, for as long as both last.
+        attack = pool.attack != BENIGN
+        turn = np.where(attack, attack.cumsum(), (~attack).cumsum())
+        chosen = np.argsort(turn, kind="stable")[: options.explained]
+        chosen = chosen[np.argsort(places[chosen])]
+        self._events = pool[chosen]
+        prepare = getattr(lane.script.view, "prepare", as_they_are)
+        self._probes = probes_at(lane.detector, script.stream(), script.view, prepare, places[chosen])
+        self._probes[0].check()
+
+    def _model(self, probe: Probe) -> Callable[[Floats], Floats]:
+        return lambda rows: self.scale.apply(probe(rows))
+
+    def _second_level(self, outputs: Floats) -> Floats:
+        with blamed_on_detector("in its second level"):
+            return self.scale.apply(self._lane.detector.second_level(outputs))  # type: ignore[attr-defined]
+
+    def robustness(self) -> dict[str, Any]:
+        lengths = []
+        for probe in self._probes:
+            # Each goal costs a detector that looks back a call of its own.
+            others = self._pool[: 64 if probe.looks_back else None]
+            move = smallest_flip(probe, self._lane.threshold, probe.event.values[0], self._units, others)
+            lengths.append(np.inf if move is None else np.linalg.norm(move))
+        return {
+            "smallest_flip": quantile(np.array(lengths), 0.5),
+            "flips_found": int(np.isfinite(lengths).sum()),
+            "lipschitz": lipschitz_bound(self._model(self._probes[0]), self._pool[: 2 * POOL], self._units),
+        }
+
+    def explanations(self, explainer: str) -> dict[str, Any]:
+        rng, seconds, figures, attributions, local = np.random.default_rng(self._seed), [], [], [], []
+
+        def explain(probe: Probe, shap: Shap, event: Floats) -> Attribution:
+            began = time.perf_counter()
+            if explainer == "basic-join":
+                found = basic_join(shap, partial(probe.through, "first_level"), self._second_level, event)
+            else:
+                found = shap(self._model(probe), event)
+            seconds.append(time.perf_counter() - began)
+            return found
+
+        for row, probe in enumerate(self._probes):
+            event, model = probe.event.values[0], self._model(probe)
+            background = self._normal.background(self._events.message[row], self._options.background)[:, :-1]
+            explain_it = partial(explain, probe, Shap(background, self._options.coalitions, self._seed))
+            attribution, output = explain_it(event), float(model(event[None])[0])
+            figures.append(
+                (
+                    explanation_error(output, attribution),
+                    max_sensitivity(explain_it, event, attribution, self._units, SENSITIVITY_DRAWS, rng),
+                    morf_area(model, event, attribution, background),
+                )
+            )
+            attributions.append(attribution.values)
+            local.append(self._local(row, output, attribution))
+        names = ("explanation_error", "sensitivity", "morf_area")
+        importance = np.abs(attributions).mean(axis=0).round(12).tolist()
+        return dict(zip(names, np.mean(figures, axis=0).round(12).tolist(), strict=True)) | {
+            "explanation_s": float(np.mean(seconds)),
+            "explained": len(local),
+            "scale": self.scale.name,
+            "importance": list(zip(self._script.view.layout.features, importance, strict=True)),
+            "local": local,
+        }
+
+    def _local(self, row: int, output: float, attribution: Attribution) -> dict[str, Any]:
+        script, events, values = self._script, self._events, attribution.values.round(12)
+        layout, fields = script.view.layout, self._probes[row].event.values[0]
+        largest = np.argsort(-np.abs(values), kind="stable")[: min(FEATURES_KEPT, np.count_nonzero(values))]
+        return {
+            "source": int(events.source[row]),
+            "record": int(events.record[row]),
+            "attack": None if events.attack[row] == BENIGN else script.attacks[events.attack[row]].name,
+            "output": output,
+            "base": float(attribution.base),
+            "features": [
+                {
+                    "feature": layout.features[column],
+                    "value": field_value(layout, column, fields[column]),
+                    "attribution": float(values[column]),
+                }
+                for column in largest
+            ],
+        }

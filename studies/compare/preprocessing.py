@@ -1,0 +1,71 @@
+"""Scaling, one-hot encoding and PCA that all detectors of a comparison share."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from firstalarm.detectors.encoding import Encoder
+from firstalarm.replay.contract import Detector, gather
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.events import Chunk, Events, Layout, View
+from firstalarm.replay.periods import ChunkTraining
+from firstalarm.replay.script import Script
+from firstalarm.studies.compare.options import CompareOptions
+
+_TRAINING_CELLS = 2**25
+_SCALERS = {"standard": StandardScaler, "min-max": MinMaxScaler}
+
+
+class Prepared(View):
+    """A script's view, followed by steps that are fitted on its fitting period, less what is held out."""
+
+    def __init__(self, script: Script, options: CompareOptions) -> None:
+        self._raw, periods, source = script.view, script.periods, script.view.layout
+        count = sum(map(len, periods.fitting(False, values=False)))
+        training = ChunkTraining(lambda: periods.fitting(False), self._raw, count)
+        events, _ = gather(training, _TRAINING_CELLS // max(1, len(source.features)))
+        if not len(events):
+            raise InputError("--scale, --one-hot and --pca need training events. Give a longer --train.")
+        # Without --one-hot, text goes round the steps and reaches the detector as it is.
+        texts = [] if options.one_hot else [name for name in source.features if name in source.texts]
+        self._taken = source.select([name for name in source.features if name not in texts])
+        self._columns, self._texts = source.columns(self._taken.features), source.columns(texts)
+        self._encoder = Encoder("scaled" if options.scale == "robust" else "unscaled", "median")
+        rows = self._encoder.fit(self._part(events)).transform(self._part(events))
+        names = self._encoder.names
+        steps = [_SCALERS[options.scale]()] if options.scale in _SCALERS else []
+        if options.pca:
+            components = min(options.pca, *rows.shape)
+            steps.append(PCA(components, svd_solver="full"))
+            names = [f"component {number + 1}" for number in range(components)]
+        self._steps = make_pipeline(*steps).fit(rows) if steps else None
+        self.layout = Layout(source.kind, (*names, *texts), source.select(texts).texts)
+
+    def _part(self, events: Events) -> Events:
+        return replace(events, layout=self._taken, values=events.values.take(self._columns, axis=1))
+
+    def prepare(self, events: Events) -> Events:
+        rows = self._encoder.transform(self._part(events))
+        if self._steps is not None and len(rows):
+            rows = self._steps.transform(rows)
+        if self._texts:
+            rows = np.hstack([rows, events.values[:, self._texts]])
+        rows.flags.writeable = False
+        return replace(events, layout=self.layout, values=rows)
+
+    def __call__(self, chunk: Chunk) -> Events:
+        return self.prepare(self._raw(chunk))
+
+
+def without_own_scaling(detector: Detector) -> Detector:
+    """The user's --scale takes the place of the scaling that a model gets by default."""
+    encoder = getattr(detector, "encoder", None)
+    if isinstance(encoder, Encoder) and encoder.preprocess == "scaled":
+        encoder.preprocess = "unscaled"
+    for member in getattr(detector, "members", ()):
+        if isinstance(member, Detector):
+            without_own_scaling(member)
+    return detector
