@@ -32,20 +32,26 @@ _DAMAGE: tuple[type[Exception], ...] = (
 )
 
 
+class TruncatedError(InputError):
+    """A compressed file ends early. What came before is sound."""
+
+
 class _Guarded(io.RawIOBase):
     """Names the file when reading it fails."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._stream, self._name, self._count = stream, name, 0
+        # One read at a time, so that an error loses none of the bytes before it.
+        self._read = getattr(stream, "readinto1", None) or stream.readinto  # type: ignore[attr-defined]
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: object) -> int:
         try:
-            count: int = self._stream.readinto(buffer)  # type: ignore[attr-defined]
+            count: int = self._read(buffer)
         except _DAMAGE as error:
-            raise InputError(
+            raise (TruncatedError if isinstance(error, EOFError) else InputError)(
                 f"{self._name}: the file is truncated or damaged "
                 f"after {self._count:,} bytes of data ({error})."
             ) from error
