@@ -22,6 +22,7 @@ _HOMES = {
     "list_detectors": "api.catalogue",
     "check": "api.conformance",
     "simulate": "api.simulation",
+    "sweep": "api.sweeping",
     "live": "api.watching",
     "study_unseen": "api.unseen",
     "study_adversarial": "api.adversarial",

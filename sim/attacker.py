@@ -38,15 +38,19 @@ class Attacker:
         self._seed = seed
         self._active: list[tuple[Run, Model, Strike]] = []
         self._readings: deque[float] = deque(maxlen=MEMORY)
-        self.begun: list[Run] = []
+        self._begun = 0
 
     def begin(self, run: Run) -> None:
-        rng = Random(f"attack {self._seed} {len(self.begun)}")
+        rng = Random(f"attack {self._seed} {self._begun}")
         self._active.append((run, MODELS[run.attack], Strike(run.strength, rng, self._readings)))
-        self.begun.append(run)
+        self._begun += 1
 
     def stop(self) -> None:
         self._active = []
+
+    def names(self) -> list[str]:
+        """The attacks that were under way at the last frame."""
+        return [run.attack.name for run, _, _ in self._active]
 
     def under_way(self, time: float) -> list[tuple[Run, Model, Strike]]:
         while self._waiting and self._waiting[0].start <= time:

@@ -104,6 +104,15 @@ def with_pressure(frame: bytes, pressure: float) -> bytes:
     return seal(frame[:-6] + _packed(pressure))
 
 
+def to_tcp(frame: bytes) -> bytes:
+    """Modbus/TCP has no check. A bad one on a write travels as two surplus bytes, as in our pcap files."""
+    return frame if command_in(frame) and seal(frame[:-2]) != frame else frame[:-2]
+
+
+def from_tcp(body: bytes) -> bytes:
+    return body if command_in(body) else seal(body)
+
+
 @lru_cache(4096)
 def _row(frame: bytes, is_reply: bool) -> bytes:
     command, pressure = (None, pressure_in(frame)) if is_reply else (command_in(frame), None)

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, Literal
 
 from firstalarm.sim.conditions import Conditions
-from firstalarm.sim.frames import AUTOMATIC, BY_SOLENOID, MANUAL, OFF, Command
+from firstalarm.sim.frames import AUTOMATIC, BY_SOLENOID, MANUAL, OFF, READ, WRITE, Command
 
 Style = Literal["mixed", "automatic", "manual"]
 
@@ -33,6 +33,16 @@ _CHANGES: dict[str, tuple[float, Callable[[Random, Any], Any]]] = {
 _SWITCHES = ("solenoid", "control_scheme", "pump", "system_mode")
 # Holding the pressure by hand, the operator vents only this many psi above the setpoint.
 _VENT_MARGIN = 3.0
+
+
+def before_reply(function: int) -> tuple[float, float]:
+    return (
+        BEFORE_READING
+        if function == READ
+        else BEFORE_ACKNOWLEDGEMENT
+        if function == WRITE
+        else BEFORE_REFUSAL
+    )
 
 
 def wait(rng: Random, limits: tuple[float, float]) -> float:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from firstalarm.replay.units import SECOND
-from firstalarm.sim import frames
 from firstalarm.sim.attacker import Attacker, Run
 from firstalarm.sim.conditions import Conditions
+from firstalarm.sim.frames import Command
 from firstalarm.sim.master import Operator, wait
 from firstalarm.sim.pipe import Pipe
 from firstalarm.sim.rtu import Rtu
@@ -31,9 +31,9 @@ class Plant:
         """A delay of the master's own, which drift may stretch."""
         return wait(self._jitter, limits) * self._conditions.poll_period
 
-    def next_write(self, reading: float, time: float) -> bytes:
+    def decide(self, reading: float, time: float) -> Command:
         self._drifting.advance(time)
-        return frames.write_request(self._operator.decide(reading))
+        return self._operator.decide(reading)
 
     def note(self, run: Run, event_time: int) -> None:
         self._extents.setdefault(run, [event_time, event_time])[1] = event_time

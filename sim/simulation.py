@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -37,19 +38,19 @@ def traffic(plant: Plant) -> Iterator[Message]:
         yield time, shown, True, run
 
         time += plant.pause(master.BEFORE_WRITE)
-        sent, run = attacker.write(plant.next_write(frames.pressure_in(shown) or 0.0, time), time)
+        command = plant.decide(frames.pressure_in(shown) or 0.0, time)
+        sent, run = attacker.write(frames.write_request(command), time)
         yield time, sent, False, run
-        acknowledged = sent[1] == frames.WRITE
         if (reply := rtu.answer(sent, time)) is not None:
-            time += plant.delay(master.BEFORE_ACKNOWLEDGEMENT if acknowledged else master.BEFORE_REFUSAL)
+            time += plant.delay(master.before_reply(sent[1]))
             yield time, reply, True, run
-        time += plant.pause(master.BEFORE_READ) if acknowledged else plant.delay(master.TIMEOUT)
+        time += plant.pause(master.BEFORE_READ) if sent[1] == frames.WRITE else plant.delay(master.TIMEOUT)
 
 
 def simulate(
-    scenario: Scenario, name: str | None = None, sha256: str | None = None, progress: Progress = no_progress
+    scenario: Scenario, name: str = FORMAT, sha256: str | None = None, progress: Progress = no_progress
 ) -> Capture:
-    """`name` and `sha256` are those of the scenario's file, if it has one."""
+    """`sha256` is that of the scenario's file, if it has one."""
     plant, builder = Plant(scenario), CaptureBuilder("packet")
     messages = traffic(plant)
     while batch := list(islice(messages, EVENTS_AT_ONCE)):
@@ -66,8 +67,8 @@ def simulate(
         )
         progress("simulating", min(int(seconds[-1]), int(scenario.seconds)), int(scenario.seconds))
     return builder.finish(
-        name or f"simulated plant ({scenario.hours:g} h, seed {scenario.seed})",
-        sha256 or hashlib.sha256(repr(scenario).encode()).hexdigest(),
+        name,
+        sha256 or hashlib.sha256(repr(replace(scenario, hours=float(scenario.hours))).encode()).hexdigest(),
         FORMAT,
         dialect=GasDialect(),
         default_train=scenario.train,

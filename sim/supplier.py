@@ -79,7 +79,7 @@ class SimulatedDonor:
             time = int(traffic.time[row])
             messages.append((time, probe, False, row))
             if (reply := plant.rtu.answer(probe, 0.0)) is not None:
-                delay = round(master.wait(strike.rng, master.BEFORE_REFUSAL) * 1e6) * 1000
+                delay = round(master.wait(strike.rng, master.before_reply(probe[1])) * 1e6) * 1000
                 messages.append((time + delay, reply, True, row))
             timeout = traffic.time.searchsorted(time + to_nanoseconds(master.TIMEOUT[0]))
             resumed = int(polls[polls.searchsorted(timeout)])

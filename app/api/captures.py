@@ -15,12 +15,17 @@ Readables: TypeAlias = "Readable | Sequence[Readable]"
 
 
 def _read_one(capture: Readable, options: ReadOptions) -> Capture:
-    if isinstance(capture, str | os.PathLike) and (name := os.fspath(capture)).lower().endswith(".toml"):
+    name = os.fspath(capture) if isinstance(capture, str | os.PathLike) else ""
+    if name.lower().endswith(".toml"):
         from firstalarm.sim.scenario_file import load_scenario
         from firstalarm.sim.simulation import simulate
 
         scenario, sha256 = load_scenario(Path(name).expanduser())
         return simulate(scenario, name, sha256)
+    if name.startswith("simulated plant (") and not os.path.lexists(name):
+        from firstalarm.api.simulation import simulate_named
+
+        return simulate_named(name)
     return readers.read(capture, options)
 
 

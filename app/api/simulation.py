@@ -1,13 +1,14 @@
 """`firstalarm.simulate`: a labelled capture of the simulated gas pipeline."""
 
 import os
-from dataclasses import dataclass, replace
+import shlex
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from firstalarm.replay.capture import Capture, find_attacks
 from firstalarm.replay.engine import no_progress
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.lane import Progress
 from firstalarm.replay.options import option, sort_options
 from firstalarm.replay.writers import check_new, format_ending, write_capture
@@ -26,7 +27,7 @@ class PlantOptions:
     hours: float | None = option(None, "How long the plant runs. Default: 24.", "HOURS")
     seed: int | None = option(None, "Fixes the operator, the noise and the attacks. Default: 0.", "N")
     attack: tuple[str, ...] = option(
-        (), "An attack or category that recurs, in turn with the others; or none. Default: all.", "ATTACK"
+        (), "An attack or category that recurs, in turn with the others; or none.", "ATTACK"
     )
     strength: float | None = option(None, "The strength of every attack. 1 is as recorded.", "X")
     operator: str | None = option(None, "mixed (as recorded), automatic or manual.", "STYLE")
@@ -48,6 +49,34 @@ class PlantOptions:
         return replace(scenario, campaigns=campaigns, **{k: v for k, v in given.items() if v is not None})
 
 
+def _name(scenario: PathLike | None, chosen: PlantOptions) -> str:
+    """It says all that made the capture, so that a run on it can be explained and repeated."""
+    given = (
+        {"scenario": scenario and os.fspath(scenario)} | asdict(chosen) | {"attack": ",".join(chosen.attack)}
+    )
+    words = [f"{key}={value}" for key, value in given.items() if value not in (None, "")]
+    return f"{simulation.FORMAT} ({shlex.join(words)})"
+
+
+def simulate_named(name: str) -> Capture:
+    """The capture that `simulate` gave this name."""
+    readers: dict[str, Any] = {
+        "hours": float,
+        "seed": int,
+        "strength": float,
+        "attack": lambda v: v.split(","),
+    }
+    try:
+        given = dict(word.split("=", 1) for word in shlex.split(name.partition("(")[2].removesuffix(")")))
+        options = {key: readers.get(key, str)(value) for key, value in given.items()}
+    except ValueError:
+        raise InputError(f"{name}: there is no such file, and it names no simulation.") from None
+    for key in options.keys() - (known := ["scenario", *asdict(PlantOptions())]):
+        raise InputError(f"{name}: {unknown_name('option', key, known)}")
+    capture = simulate(**options)
+    return replace(capture, files=(name,), inputs=(replace(capture.inputs[0], path=name),))
+
+
 def simulate(
     scenario: PathLike | None = None,
     *,
@@ -65,7 +94,7 @@ def simulate(
     if out is not None:
         format_ending(Path(out))
         check_new(Path(out).expanduser())
-    capture = simulation.simulate(settled, progress=progress)
+    capture = simulation.simulate(settled, _name(scenario, chosen), progress=progress)
     if out is not None:
         progress("writing", 0, 0)
         write_capture(capture, out)

@@ -88,9 +88,12 @@ class UnseenStudy:
 def _detector(
     given: Any, params: Mapping[str, Any] | None, design: Design, seed: int
 ) -> Blueprint | PaperModel:
-    if design.preset is None:
-        return resolve("profile" if given is None else given, params, seed)
-    return PaperModel("random-forest" if given is None else str(given), dict(params or {}), seed)
+    if design.preset is not None:
+        return PaperModel("random-forest" if given is None else str(given), dict(params or {}), seed)
+    blueprint = resolve("profile" if given is None else given, params, seed)
+    if blueprint.saved:
+        raise InputError(f"{blueprint.name}: it is already trained, so no attack can be held out of it.")
+    return blueprint
 
 
 def study_unseen(

@@ -98,9 +98,9 @@ class Screen(Log):
         self._unsaid.append(line)
 
     def _say_all(self) -> None:
-        if self._unsaid:
-            self._console.out("\n".join(self._unsaid), highlight=False)
-            self._unsaid = []
+        lines, self._unsaid = self._unsaid, []
+        if lines:
+            self._console.out("\n".join(lines), highlight=False)
 
     def show(self, status: "Status") -> None:
         from rich.text import Text

@@ -15,8 +15,9 @@ Rows = Iterable[Mapping[str, Any]] | Any
 Domain = tuple[float, float] | None
 
 INK, SOFT, BLUE, RED, GREEN = "#1c2430", "#586272", "#0b63a8", "#d1411c", "#008a63"
+ORANGE, GREY = "#e08a00", "#8794a6"
 # Far apart also for colour-blind readers.
-PALETTE = (BLUE, "#e08a00", GREEN, RED, "#b5609b", "#56b4e9", "#7a5c2e", "#7f8794", "#a3b51e", "#4b2e83")
+PALETTE = (BLUE, ORANGE, GREEN, RED, "#b5609b", "#56b4e9", "#7a5c2e", GREY, "#a3b51e", "#4b2e83")
 _DASHES = ([1, 0], [6, 3], [2, 2], [8, 3, 2, 3])
 _CHARACTER = 7
 _CONFIG = {
@@ -58,7 +59,7 @@ def layered(
         "autosize": {"type": "fit-x", "contains": "padding"},
         "config": _CONFIG,
     }
-    return Chart(spec, key_width=36 + min(280, _CHARACTER * max(map(len, keys), default=8)), **sizes)
+    return Chart(spec, key_width=32 + min(280, 6 * max(map(len, keys), default=8)), **sizes)
 
 
 def quantity(

@@ -33,8 +33,9 @@ def add_harm(page: Page, run: Run) -> None:
     low, high = harm["safe_range"]
     page.heading("Before harm was done")
     page.paragraph(
-        f"An attack did harm if the simulated plant's true pressure left the range from {low:g} to {high:g}. "
-        "It was caught in time if one of its own events was flagged before that. The margin is the time to spare.",
+        f"An attack did harm if the simulated plant's true pressure left the range from {low:g} to "
+        f"{high:g}. It was caught in time if one of its own events was flagged before that. "
+        "The margin is the time to spare.",
         "small",
     )
 
@@ -73,8 +74,8 @@ def add_evasion(page: Page, run: Run) -> None:
         return
     page.heading("Evasion")
     page.paragraph(
-        "The attacker alters events after querying the detector; 0 queries is the attack as recorded. An event "
-        "has evaded if it passes and still does harm. One that had to be made harmless is no success.",
+        "The attacker alters events after querying the detector; 0 queries is the attack as recorded. An "
+        "event has evaded if it passes and still does harm. One made harmless is no success.",
         "small",
     )
     resolution, budgets = tables.resolution_of(run), evasion["budgets"]

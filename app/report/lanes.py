@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from firstalarm.replay import folder
-from firstalarm.replay.events import Kind
+from firstalarm.replay.events import Floats, Ints, Kind
 from firstalarm.replay.scores import KINDS, Roster, Scored, read_scores
-from firstalarm.replay.units import to_nanoseconds
+from firstalarm.replay.units import SECOND, to_nanoseconds
 from firstalarm.report.episode_table import EpisodeTable
 from firstalarm.report.trace import Trace
 from firstalarm.report.tradeoff import Candidates, Sweep
@@ -28,6 +29,10 @@ class LaneView:
     @property
     def timed(self) -> bool:
         return self.facts["resolution_s"] is not None
+
+    def along(self, time: Ints) -> Floats:
+        """Places on a timeline: milliseconds since 1970, or the row where there is no clock."""
+        return np.asarray(time / (10**6 if self.timed else SECOND), np.float64)
 
 
 def _duration(path: Path) -> int:

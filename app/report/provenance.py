@@ -2,7 +2,7 @@
 
 import ast
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -24,11 +24,15 @@ def _parameter(value: Any) -> str:
     return repr(value)
 
 
-def options(settings: Mapping[str, Any]) -> Iterator[list[str]]:
+def _options(settings: Mapping[str, Any], groups: Iterable[type]) -> Iterator[list[str]]:
     """The words of each option that is not at its default."""
-    defaults = {part.name: part.default for group in (Settings, ReadOptions) for part in fields(group)}
+    defaults = {
+        part.name: part.default for group in (Settings, ReadOptions, *groups) for part in fields(group)
+    }
     for name, value in settings.items():
         flag = "--" + name.replace("_", "-")
+        if name == "detector" and settings.get("alerts"):
+            continue
         if name == "params":
             yield from (["--param", f"{key}={_parameter(one)}"] for key, one in value.items())
         elif value is True:
@@ -38,8 +42,9 @@ def options(settings: Mapping[str, Any]) -> Iterator[list[str]]:
                 yield [f"{flag}={one}"] if one.startswith("-") else [flag, one]
 
 
-def command(settings: Mapping[str, Any]) -> str:
-    """
+def command(settings: Mapping[str, Any], groups: Iterable[type] = ()) -> str:
+    """The command that gives these settings. `groups` declare further options, with their defaults.
+
     >>> command({"captures": ["my plant.pcap"], "detector": "random", "inject": ["A:5"], "seed": 0})
     "firstalarm replay 'my plant.pcap' --detector random --inject A:5"
     """
@@ -47,8 +52,20 @@ def command(settings: Mapping[str, Any]) -> str:
         f"./{name}" if name.startswith("-") and name != "-" else name for name in settings["captures"]
     ]
     return shlex.join(
-        ["firstalarm", "replay", *captures, *(word for words in options(settings) for word in words)]
+        ["firstalarm", "replay", *captures, *(word for words in _options(settings, groups) for word in words)]
     )
+
+
+def commands(run: Run) -> str:
+    """The replay, and the rescoring if there was one."""
+    lines = [run.get("command") or command(run["settings"])]
+    if rescored := run.get("rescored"):
+        changes = {name: run["settings"][name] for name in rescored["changes"]}
+        words = [
+            f"--{name.replace('_', '-')}={value}" for name, value in changes.items() if value is not None
+        ]
+        lines = [f"{lines[0]} --out RUN", shlex.join(["firstalarm", "rescore", "RUN", *words])]
+    return "\n".join(lines)
 
 
 def _brief(seconds: float) -> str:
@@ -62,10 +79,10 @@ def _lane(lane: Mapping[str, Any]) -> dict[str, Any]:
         + (f"for the budget {lane['budget']}" if lane["budget"] else "as given")
     }
     if calibration:
+        hours = calibration["quiet_hours"]
         facts["Calibration"] = (
             f"{percent(calibration['fpr'])} of {calibration['benign_events']:,} benign events flagged"
-            + timed
-            * f"; {calibration['false_alarms']:,} false alarms in {calibration['quiet_hours']:.3g} quiet hours"
+            + timed * f"; {calibration['false_alarms']:,} false alarms in {hours:.3g} quiet hours"
             + calibration["too_short"] * "; too short for this budget"
         )
     unit = "s" if timed else "rows"
@@ -118,10 +135,10 @@ def add_provenance(page: Page, run: Run) -> None:
     page.facts(delays)
     page.heading("Settings and inputs")
     page.paragraph(
-        "This command repeats the run. What was given as a Python object needs a file or a name in its place.",
+        "This repeats the run. A capture or detector that existed only in memory needs a file in its place.",
         "small",
     )
-    page.code(command(run["settings"]))
+    page.code(commands(run))
     for kind, lane in run["lanes"].items():
         page.facts({"Events": f"{kind}s"} | _lane(lane))
     add_inputs(page, run)

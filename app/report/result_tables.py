@@ -52,14 +52,19 @@ def _training(entry: Entry) -> str:
 
 
 def _name(entry: Entry, level: str, mixed: bool) -> Cell:
-    notes = [entry.get("description"), entry["injected"] and "injected", mixed and f"{entry['kind']}s"]
+    notes = [
+        entry["category"] != entry[level] and entry["category"],
+        entry.get("description"),
+        entry["injected"] and "injected",
+        mixed and f"{entry['kind']}s",
+    ]
     return Cell(entry[level], ", ".join(filter(None, notes)))
 
 
 def _figures(entry: Entry, run: Run, entries: Sequence[Entry]) -> dict[str, Any]:
     """The columns that say something for at least one of the entries."""
     resolution = resolution_of(run, entry.get("kind"))
-    cells: dict[str, Any] = {"Events": entry["events"], "Recall": share_cell(entry, "recall")}
+    cells: dict[str, Any] = {"Recall": share_cell(entry, "recall")}
     if "recall_after_label" in entry:
         cells["Recall before its first label"] = percent(entry["recall_before_label"])
         cells["Recall after it"] = percent(entry["recall_after_label"])
@@ -76,7 +81,7 @@ def _figures(entry: Entry, run: Run, entries: Sequence[Entry]) -> dict[str, Any]
     cells["Median in events"] = "not reached" if events is None else int(events)
     if any(other["masked"] for other in entries):
         cells["Masked"] = entry["masked"]
-    return cells
+    return cells | {"Events": entry["events"]}
 
 
 def _table(names: Sequence[dict[str, Any]], entries: Sequence[Entry], run: Run) -> Table:
@@ -87,11 +92,8 @@ def _table(names: Sequence[dict[str, Any]], entries: Sequence[Entry], run: Run) 
 def attack_table(run: Run, level: str) -> Table:
     """A row for each "attack" or "category", up to MAX_ROWS. The run must have attacks."""
     entries = run["results"]["attacks" if level == "attack" else "categories"][:MAX_ROWS]
-    categorised = level == "attack" and has_categories(run)
     names = [
-        {level.capitalize(): _name(entry, level, len(run["lanes"]) > 1)}
-        | ({"Category": entry["category"]} if categorised else {})
-        | {"In training": _training(entry)}
+        {level.capitalize(): _name(entry, level, len(run["lanes"]) > 1)} | {"In training": _training(entry)}
         for entry in entries
     ]
     return _table(names, entries, run)

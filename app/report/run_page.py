@@ -54,7 +54,7 @@ def _tiles(lane: LaneView) -> dict[str, Cell]:
         tiles["Recall"] = Cell(percent(results["recall"]), f"of {results['attack_events']:,} attack events")
     if lane.timed:
         rate, allowed = results["false_alarms_per_hour"], budget["false_alarms_per_hour"]
-        note = f"{results['false_alarms']:,} in {results['quiet_hours']:,.3g} quiet hours"
+        note = f"{results['false_alarms']:,} in {results['quiet_hours']:,.{1 if results['quiet_hours'] >= 1 else 3}f} quiet hours"
         text = NOTHING if rate is None else f"{rate:,.2f}" if rate >= 0.1 else f"{rate:.2g}"
         tiles["False alarms an hour"] = Cell(
             text, note + ("" if allowed is None else f"; budget {allowed:.3g}")
@@ -69,9 +69,10 @@ def _tiles(lane: LaneView) -> dict[str, Cell]:
 def _add_catches(page: Page, run: Run) -> None:
     page.heading("What was caught")
     page.paragraph(
-        "Small figures are 95% intervals over episodes, given from five distinct episodes up. A miss has infinite "
-        "latency, so a percentile that falls on one is not reached. By chance is the share of benign stand-ins that "
-        "the same flags would hit. A masked episode was first flagged during an earlier alarm's hold-off."
+        "Small figures are 95% intervals over episodes, given from five distinct episodes up. A miss has "
+        "infinite latency, so a percentile that falls on one is not reached. By chance is the share of "
+        "benign stand-ins that the same flags would hit. A masked episode was first flagged during an "
+        "earlier alarm's hold-off."
         + ("evasion" in run["results"])
         * " Events that the attacker had to make harmless count here as unflagged.",
         "small",
@@ -118,8 +119,8 @@ def _add_speed(page: Page, lane: LaneView, suffix: str) -> None:
 
 def _add_tradeoff(page: Page, lane: LaneView, suffix: str) -> None:
     page.paragraph(
-        "Each point judges the replay's scores at another threshold. That is hindsight: nobody could have picked "
-        "the best of them in advance. The ringed point is the threshold that this run "
+        "Each point judges the replay's scores at another threshold. That is hindsight: nobody could have "
+        "picked the best of them in advance. The ringed point is the threshold that this run "
         + ("calibrated before the replay." if lane.facts["budget"] else "was given.")
         + lane.facts["depends_on_threshold"]
         * " The detector's learning depended on it, so a replay at another would differ.",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from firstalarm.replay.budget import Budget
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.units import format_seconds
 from firstalarm.report import charts, curves, terminal
@@ -15,7 +16,7 @@ from firstalarm.report.lanes import LaneView, read_lanes
 from firstalarm.report.markup import NOTHING, Cell, shown
 from firstalarm.report.page import Page
 from firstalarm.report.paired import paired_rows
-from firstalarm.report.provenance import add_inputs, command
+from firstalarm.report.provenance import add_inputs, commands
 from firstalarm.report.result_tables import Entry, Run, Table
 from firstalarm.report.run_page import capture_names
 from firstalarm.report.terminal import percent
@@ -92,9 +93,10 @@ class SideBySide:
         sentences = []
         for entry in self._at("all"):
             rate = _difference(entry, "detection_rate")
+            own, first = (entry["both"] + entry[only] for only in ("only_run", "only_baseline"))
             sentences.append(
-                f"Of {entry['episodes']:,} shared episodes, {entry['run']} detected {entry['both'] + entry['only_run']:,} "
-                f"and {entry['baseline']} {entry['both'] + entry['only_baseline']:,}: a difference of {rate.text} points "
+                f"Of {terminal.counted(entry['episodes'], 'shared episode')}, {entry['run']} detected {own:,} "
+                f"and {entry['baseline']} {first:,}: a difference of {rate.text} points "
                 + (f"(95% interval {rate.note})." if rate.note else "(too few episodes for an interval).")
             )
         return sentences or ["The runs have no attack episodes, so only their false alarms can be compared."]
@@ -106,14 +108,18 @@ class SideBySide:
             counts = (len(first.episodes), len(side.episodes))
             if paired.get(side.label, 0) < max(counts):
                 found.append(
-                    f"{first.label} has {counts[0]:,} episodes and {side.label} {counts[1]:,}. Differences cover the "
-                    f"{paired[side.label]:,} that they share; each run's own figures cover all of its own."
+                    f"{first.label} has {counts[0]:,} episodes and {side.label} {counts[1]:,}. "
+                    f"Differences cover the {paired[side.label]:,} that they share; "
+                    "each run's other figures cover all of its own."
                 )
             hashes = [sorted(source["sha256"] for source in one.run["inputs"]) for one in (first, side)]
             if hashes[0] != hashes[1]:
                 found.append(f"{first.label} and {side.label} read files that differ, by their SHA-256.")
             rules = [
-                [(lane.facts["budget"], lane.facts["hold_off_s"]) for lane in one.lanes]
+                [
+                    (lane.facts["budget"] and Budget.parse(lane.facts["budget"]), lane.facts["hold_off_s"])
+                    for lane in one.lanes
+                ]
                 for one in (first, side)
             ]
             if rules[0] != rules[1]:
@@ -189,9 +195,9 @@ class SideBySide:
     def _add_differences(self, page: Page) -> None:
         page.heading(f"Paired differences from {self._sides[0].label}")
         page.paragraph(
-            "Each figure is the run less the baseline, on the same episodes; small figures are 95% intervals that "
-            "resample those episodes as pairs. Latency is the median difference where both detect. Sooner and later "
-            "count every episode, a miss being later than any detection.",
+            "Each figure is the run less the baseline, on the same episodes; small figures are 95% "
+            "intervals that resample those episodes as pairs. Latency is the median difference where both "
+            "detect. Sooner and later count every episode, a miss being later than any detection.",
             "small",
         )
         with page.side_by_side():
@@ -278,7 +284,7 @@ class SideBySide:
             page.paragraph(terminal.verdict(side.run))
             for caveat in terminal.caveats(side.run):
                 page.paragraph(caveat, "warning")
-            page.code(command(side.run["settings"]))
+            page.code(commands(side.run))
             with page.folded("Its own table and inputs"):
                 if side.run["results"]["attacks"]:
                     page.table(*tables.attack_table(side.run, tables.main_level(side.run)))

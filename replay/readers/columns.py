@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from firstalarm.replay.errors import InputError
+from firstalarm.replay.events import Layout
 from firstalarm.replay.readers.block import Block, plain_name
 from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.replay.readers.times import holds_times
@@ -28,6 +29,12 @@ _LABEL = re.compile(
 _ADDRESS = re.compile(
     r"(ip|tcp|udp|eth|id|l4|ipv[46])?(src|dst|source|dest|destination|client|server|orig|origin|resp|respon)"
     r"(ip|port|pt|addr|address|ipaddr|ipaddress|mac|host|h|p)?|[sd](ip|port|addr|mac|oui|co)|dsport|ip|mac"
+)
+_END_NAMES = (
+    ("srcip", "client", "saddr", "srcipaddr", "sourceip", "src", "idorigh"),
+    ("srcport", "sport", "srcpt", "sourceport", "idorigp"),
+    ("dstip", "server", "daddr", "dstipaddr", "destip", "destinationip", "dst", "idresph"),
+    ("dstport", "dport", "dsport", "dstpt", "destport", "destinationport", "idrespp"),
 )
 _TIME_WORDS = re.compile(r"time|stamp|date|epoch|start|begin|end|seen|creat|first|last|ts$|at$")
 # Names that stand for the label in one table and for a measurement in another.
@@ -80,3 +87,9 @@ def feature_columns(sample: Block, columns: Iterable[str]) -> list[str]:
 def feature_groups(features: Sequence[str]) -> dict[str, tuple[str, ...]]:
     groups = {"addresses": tuple(name for name in features if _ADDRESS.fullmatch(plain_name(name)))}
     return groups | ({"time": TIME_FEATURES} if set(TIME_FEATURES) <= set(features) else {})
+
+
+def end_columns(layout: Layout) -> list[int | None]:
+    """The columns with the address and port of an event's source, then of its destination."""
+    names = list(map(plain_name, layout.features))
+    return [next((names.index(name) for name in usual if name in names), None) for usual in _END_NAMES]

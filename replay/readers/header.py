@@ -59,7 +59,7 @@ def decoded(data: bytes, file: str, first_line: int, errors: str = "strict") -> 
         ) from None
 
 
-def candidate_headers(head: bytes, file: str) -> Iterator[Header]:
+def candidate_headers(head: bytes, file: str, one_column: bool = False) -> Iterator[Header]:
     """The lines near the top that could be the header, for each separator that they could have."""
     attributes: list[str] = []
     offset = titles = 0
@@ -75,14 +75,15 @@ def candidate_headers(head: bytes, file: str) -> Iterator[Header]:
         elif attributes and line.strip().lower() == "@data":
             yield Header(tuple(attributes), ",", "'", number, offset, "ARFF")
             return
-        elif line.lstrip().startswith(("{", "[{")) and not titles:
-            raise InputError(f"{file}: this is JSON. Save the table as CSV or Parquet.")
         elif not attributes and not line.startswith("%"):
             if number > MAX_TITLE_LINES or len(line) > csv.field_size_limit():
                 return
             for delimiter in sorted(set(",;\t|") & set(line), key=lambda d: (-line.count(d), d)):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 yield Header(tuple(cells), delimiter, '"', number, offset, "CSV", start, titles)
+            if one_column and not set(",;\t|") & set(line):
+                # A comma in its rows can only be a decimal mark.
+                yield Header((line.strip('"'),), "\t", '"', number, offset, "CSV", start, titles)
             titles += bool(line.strip())
 
 

@@ -11,6 +11,7 @@ from firstalarm.replay.capture import Attack, Capture, CaptureBuilder, Dialect
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Chunk, Ints, text_code
 from firstalarm.replay.gas import GasDialect
+from firstalarm.replay.modbus.register_map import RegisterMap
 from firstalarm.replay.readers.block import Block, plain_name
 from firstalarm.replay.readers.cells import to_numpy
 from firstalarm.replay.readers.columns import feature_columns, feature_groups
@@ -32,7 +33,6 @@ def _column_name(feature: str) -> str:
 
 def describe(capture: Capture) -> dict[str, Any]:
     """What the columns cannot hold. It is stored as the pandas attribute `firstalarm`."""
-    dialect: Any = capture.dialect
     return {
         "format": FORMAT,
         "features": {name: _column_name(name) for name in capture.layout.features},
@@ -40,13 +40,21 @@ def describe(capture: Capture) -> dict[str, Any]:
         "attacks": [[attack.name, attack.category, attack.description] for attack in capture.attacks],
         "resolution_ns": capture.resolution,
         "groups": capture.groups,
-        "dialect": "gas" if isinstance(dialect, GasDialect) else None,
+        "dialect": _stored_dialect(capture.dialect),
         "train": capture.default_train,
         "plant": capture.plant,
     }
 
 
+def _stored_dialect(dialect: Dialect | None) -> Any:
+    if isinstance(dialect, RegisterMap):
+        return dialect.stored()
+    return "gas" if isinstance(dialect, GasDialect) else None
+
+
 def _dialect(stored: Any) -> Dialect | None:
+    if isinstance(stored, dict):
+        return RegisterMap.restored(stored)
     return GasDialect() if stored == "gas" else None
 
 

@@ -16,6 +16,7 @@ from firstalarm.replay.readers.delimited import HEAD_BYTES, DelimitedReader
 from firstalarm.replay.readers.gas_table import GasTable
 from firstalarm.replay.readers.header import Header, candidate_headers, likeliest
 from firstalarm.replay.readers.hikari import Hikari
+from firstalarm.replay.readers.ipal import Ipal, ipal_blocks
 from firstalarm.replay.readers.newcicids import NewCicids
 from firstalarm.replay.readers.plain_table import PlainTable
 from firstalarm.replay.readers.recipe import Recipe
@@ -75,9 +76,11 @@ def _open_text(member: Member, head: bytes, options: TableOptions, skipped: Coun
     return recipe, header.syntax, reader
 
 
-def _open_typed(blocks: Iterator[Block], syntax: str, options: TableOptions) -> Opened:
+def _open_typed(
+    blocks: Iterator[Block], syntax: str, options: TableOptions, recipe_type: type[Recipe] | None = None
+) -> Opened:
     first = next(blocks)
-    recipe_type = _recipe_for(first.table.column_names, first.file, options) or PlainTable
+    recipe_type = recipe_type or _recipe_for(first.table.column_names, first.file, options) or PlainTable
     return _made(recipe_type, first.head(2_000), options), syntax, filter(len, chain([first], blocks))
 
 
@@ -85,6 +88,8 @@ def _open(member: Member, options: TableOptions, skipped: Counter[str]) -> Opene
     head = member.head(HEAD_BYTES)
     if head.startswith(typed.PARQUET_MAGIC):
         return _open_typed(typed.parquet_blocks(member, Spelling(dates=options.dates)), "Parquet", options)
+    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[{")):
+        return _open_typed(ipal_blocks(member), "JSON lines", options, Ipal)
     return _open_text(member, head, options, skipped)
 
 

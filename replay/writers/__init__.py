@@ -1,31 +1,23 @@
 """Writing a capture in the format that a file name's ending asks for."""
 
-import importlib
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.errors import InputError
 
-Writer = Callable[[Capture, Path], object]
-_WRITERS = {
-    ".parquet": "writers.parquet:write_parquet",
-    ".ipal": "writers.ipal:write_ipal",
-    ".ipal.gz": "writers.ipal:write_ipal",
-    ".jsonl": "writers.ipal:write_ipal",
-    ".jsonl.gz": "writers.ipal:write_ipal",
-    ".pcap": "modbus.export:write_pcap",
-}
+IPAL_ENDINGS = (".ipal", ".ipal.gz", ".jsonl", ".jsonl.gz")
+ENDINGS = (".parquet", *IPAL_ENDINGS, ".pcap")
 
 
 def format_ending(path: Path) -> str:
-    for ending in _WRITERS:
+    for ending in ENDINGS:
         if path.name.lower().endswith(ending):
             return ending
-    raise InputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}, which sets the format.")
+    raise InputError(f"{path}: the name must end in one of {', '.join(ENDINGS)}, which sets the format.")
 
 
 def check_new(path: Path) -> None:
@@ -51,15 +43,17 @@ def whole_file(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def writer_for(path: Path) -> Writer:
-    module, name = _WRITERS[format_ending(path)].split(":")
-    writer: Writer = getattr(importlib.import_module(f"firstalarm.replay.{module}"), name)
-    return writer
-
-
-def write_capture(capture: Capture, path: str | os.PathLike[str]) -> None:
-    """The file appears whole or not at all, and never replaces another."""
+def write_capture(capture: Capture, path: str | os.PathLike[str]) -> list[Path]:
+    """Gives the files written: a pcap comes with a label file. None replaces another, or appears in part."""
     target = Path(path).expanduser()
-    write = writer_for(target)
+    ending = format_ending(target)
+    if ending == ".pcap":
+        from firstalarm.replay.modbus.export import write_pcap
+
+        return [target, write_pcap(capture, target)]
+    from firstalarm.replay.writers.ipal import write_ipal
+    from firstalarm.replay.writers.parquet import write_parquet
+
     with whole_file(target) as draft:
-        write(capture, draft)
+        (write_ipal if ending in IPAL_ENDINGS else write_parquet)(capture, draft)
+    return [target]

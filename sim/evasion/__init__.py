@@ -1,7 +1,12 @@
 """An attacker who queries a detector and perturbs recorded events until they pass."""
 
+from typing import Literal
+
 from firstalarm.replay.errors import InputError
 
+# Which packets of a flow the attacker moves. "own": it holds back those that it sends, and the other side
+# answers as quickly as it did. "any": it moves every packet, either way.
+Reach = Literal["own", "any"]
 # Queries for one event. The first shows whether it is flagged as it is.
 DEFAULT_QUERIES = 50
 MAX_QUERIES = 10_000

@@ -1,16 +1,14 @@
 """The query-only attack on flows: step each one within its own class's ranges until it passes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
-from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import BENIGN, Bools, Chunk, Floats, Ints, Layout
 from firstalarm.replay.readers.newcicids import TIME_FEATURES
-from firstalarm.sim.evasion import timeline
-from firstalarm.sim.evasion.timeline import DURATION, RATE, WIDTH
+from firstalarm.sim.evasion import Reach, timeline
+from firstalarm.sim.evasion.timeline import DURATION, WIDTH
 
 COUNTS = ("Total Fwd Packet", "Total Bwd packets")
 # Features outside the 24 that follow the duration.
@@ -20,7 +18,8 @@ TCP_TIME = "Total TCP Flow Time"
 MAX_PACKETS = 100_000
 # Steps tried from one timeline before the best of them is taken.
 STEPS_PER_ROUND = 4
-_PACKETS_AT_ONCE = 2**21
+# A batch is bounded by its packets, with a flow's row counted as this many more.
+_PACKETS_AT_ONCE, _ROW_IN_PACKETS = 2**21, 100
 _MICROSECOND = 1000
 
 # The detector's scores for flows. Asking must change nothing.
@@ -62,7 +61,7 @@ class Ranges:
 class Timelines:
     """The packet times of some flows, which `step` moves."""
 
-    def __init__(self, layout: Layout, flows: Chunk, ranges: Ranges, seed: int, only_stretch: bool) -> None:
+    def __init__(self, layout: Layout, flows: Chunk, ranges: Ranges, seed: int, reach: Reach) -> None:
         self._layout, self._flows = layout, flows
         self._columns = layout.columns(TIME_FEATURES)
         recorded = np.nan_to_num(flows.values[:, self._columns]).clip(min=0)
@@ -70,23 +69,25 @@ class Timelines:
         self.edges = np.r_[0, np.cumsum(sent + received)]
         self.gaps, self.forward = np.zeros(self.edges[-1]), np.empty(self.edges[-1], bool)
         self._low, self._high = ranges.low[flows.attack], ranges.high[flows.attack]
-        if only_stretch:
-            self._low[:, DURATION] = recorded[:, DURATION]
         # From the flow's own content, so that neither its file nor its place in the stream matters.
         self._states = scrambled(seed, flows.start, flows.time, sent, received)
-        # Whether a timeline within the ranges was found.
-        self.found = np.zeros(len(flows), bool)
+        # Whether a timeline within the ranges was found, with a packet that the attacker can move.
+        self.movable = np.zeros(len(flows), bool)
         timeline.rebuild(
             *(np.ascontiguousarray(recorded), np.ascontiguousarray(sent), self.edges, self._low, self._high),
-            *(self._states.copy(), self.gaps, self.forward, self.found),
+            *(self._states.copy(), self.gaps, self.forward, self.movable),
         )
+        self._shortest, self._longest = np.zeros(len(self.gaps)), np.full(len(self.gaps), np.inf)
+        if reach == "own":
+            self._shortest, self._longest = self.gaps.copy(), np.where(self.forward, np.inf, self.gaps)
+            self.movable &= sent > 1
 
     def step(self, rows: Ints, queries: Ints, keep: bool = False) -> Floats:
         """The time features of flows after the steps that these query numbers stand for."""
         features = np.empty((len(rows), WIDTH))
         timeline.step(
             *(rows, scrambled(self._states[rows], queries), self.edges, self.gaps, self.forward),
-            *(self._low, self._high, keep, features),
+            *(self._low, self._high, self._shortest, self._longest, keep, features),
         )
         return features
 
@@ -101,6 +102,10 @@ class Timelines:
             total = flows.values[:, present.index(TCP_TIME)]
             total[total > 0] = np.maximum(total - before, 0)[total > 0] + after[total > 0]
         return replace(flows, time=flows.time + np.rint((after - before) * _MICROSECOND).astype(np.int64))
+
+
+def _overwrite(flows: Chunk, rows: Ints, altered: Chunk) -> None:
+    flows.values[rows], flows.time[rows] = altered.values, altered.time
 
 
 @dataclass(frozen=True)
@@ -129,33 +134,45 @@ class FlowAttacker:
     ranges: Ranges
     budget: int
     seed: int = 0
+    reach: Reach = "own"
     # False gives the control: the same steps and queries, in a random walk that ignores the scores.
     guided: bool = True
-    only_stretch: bool = False
-
-    def __post_init__(self) -> None:
-        if missing := missing_features(self.layout):
-            raise InputError(f"the attack on flows needs the feature {missing[0]!r}.")
 
     def attack(self, flows: Chunk, oracle: Oracle, threshold: float) -> Attempt:
         """Attack malicious flows, with one call of `oracle` for each round of steps."""
         passed = oracle(flows) <= threshold
-        sent, received = flows.values[:, self.layout.columns(COUNTS)].T
-        packets = sent + received
-        timed = flows.values[:, self.layout.columns([TIME_FEATURES[RATE]])[0]] > 0
-        movable = timed & (sent >= 1) & (received >= 0) & (packets >= 2) & (packets <= MAX_PACKETS)
-        attempt = Attempt(flows.copy(), np.ones(len(flows), np.int64), passed, ~passed & ~movable)
-        rows = np.flatnonzero(~passed & movable)
-        if len(rows) and self.budget > 1:
-            batch = packets[rows].cumsum() // _PACKETS_AT_ONCE
-            for first, last in pairwise([0, *np.flatnonzero(np.diff(batch)) + 1, len(rows)]):
-                self._search(rows[first:last], oracle, threshold, attempt)
+        attempt = Attempt(flows.copy(), np.ones(len(flows), np.int64), passed, ~passed)
+        for rows, timelines in self._rebuilt(flows, ~passed):
+            self._search(rows, timelines, oracle, threshold, attempt)
         return attempt
 
-    def _search(self, rows: Ints, oracle: Oracle, threshold: float, attempt: Attempt) -> None:
-        timelines = Timelines(self.layout, attempt.flows[rows], self.ranges, self.seed, self.only_stretch)
-        attempt.fixed[rows] = ~timelines.found
-        active, best = np.flatnonzero(timelines.found), np.full(len(rows), np.inf)
+    def blind(self, flows: Chunk) -> Chunk:
+        """A control: each flow after as many random steps as there are queries, with no detector to ask."""
+        sent = flows.copy()
+        for rows, timelines in self._rebuilt(flows, np.ones(len(flows), bool)):
+            moved = np.flatnonzero(timelines.movable)
+            for number in range(1, self.budget + 1):
+                features = timelines.step(moved, np.array([number]), keep=True)
+            _overwrite(sent, rows[moved], timelines.records(moved, features))
+        return sent
+
+    def _rebuilt(self, flows: Chunk, wanted: Bools) -> Iterator[tuple[Ints, Timelines]]:
+        """The wanted flows that have packets to move, in batches of bounded size."""
+        if not wanted.any():
+            return
+        duration, sent, received = flows.values[:, self.layout.columns([TIME_FEATURES[DURATION], *COUNTS])].T
+        packets = sent + received
+        possible = (duration > 0) & (sent >= 1) & (received >= 0) & (packets >= 2) & (packets <= MAX_PACKETS)
+        rows = np.flatnonzero(wanted & possible)
+        batches = (packets[rows] + _ROW_IN_PACKETS).cumsum() // _PACKETS_AT_ONCE
+        for batch in filter(len, np.split(rows, np.flatnonzero(np.diff(batches)) + 1)):
+            yield batch, Timelines(self.layout, flows[batch], self.ranges, self.seed, self.reach)
+
+    def _search(
+        self, rows: Ints, timelines: Timelines, oracle: Oracle, threshold: float, attempt: Attempt
+    ) -> None:
+        attempt.fixed[rows] = ~timelines.movable
+        active, best = np.flatnonzero(timelines.movable), np.full(len(rows), np.inf)
         for first in range(2, self.budget + 1, STEPS_PER_ROUND):
             if not len(active):
                 return
@@ -168,8 +185,8 @@ class FlowAttacker:
             attempt.queries[rows[active]] = np.where(done, queries[earliest], queries[-1])
             winners, places = tried[np.flatnonzero(done) * len(queries) + earliest[done]], rows[active[done]]
             attempt.passed[places] = True
-            attempt.flows.values[places], attempt.flows.time[places] = winners.values, winners.time
-            active, scores = active[~done], scores[~done] * self.guided
+            _overwrite(attempt.flows, places, winners)
+            active, scores = active[~done], scores[~done] if self.guided else np.zeros_like(scores[~done])
             # A tie is taken too, since a tree ensemble's score is flat over wide regions.
             better = scores.min(axis=1) <= best[active]
             best[active[better]] = scores[better].min(axis=1)

@@ -60,7 +60,7 @@ class Retiming(Tactic):
         # The attacker knows all its own flows, also those that it has yet to send.
         own = chain(capture.chunks(0, script.periods.train_end), script.stream())
         ranges = Ranges.learn(capture.layout, own, len(script.attacks))
-        self._attacker = FlowAttacker(capture.layout, ranges, budget, seed, only_stretch=True)
+        self._attacker = FlowAttacker(capture.layout, ranges, budget, seed)
 
     def targets(self, chunk: Chunk) -> Bools:
         return np.asarray(chunk.attack != BENIGN)

@@ -103,7 +103,7 @@ def _outside(features: Floats, low: Floats, high: Floats) -> float:
 def _sketch(target: Floats, forward_packets: int, gaps: Floats, forward: Bools) -> None:
     """Gaps with the flow's own total, spread, max and min, and directions that take turns."""
     count, least, largest = len(gaps) - 1, target[FLOW + MIN], target[FLOW + MAX]
-    total = target[DURATION]
+    total = np.ceil(target[DURATION])
     squares = target[FLOW + STD] ** 2 * (count - 1) + total * total / count
     for packet in range(1, count + 1):
         left = count + 1 - packet
@@ -111,7 +111,6 @@ def _sketch(target: Floats, forward_packets: int, gaps: Floats, forward: Bools) 
         if left > 1:
             gap = least if packet == 1 else largest if packet == 2 else min(gap, largest)
         gap = max(np.rint(min(gap, total - (left - 1) * least)), 0.0)
-        # The long gaps come out first: put them apart, in the midst of the flow.
         gaps[packet] = gap
         total, squares = total - gap, squares - gap * gap
     for packet in range(count + 1):
@@ -214,12 +213,15 @@ def step(
     forward: Bools,
     low: Floats,
     high: Floats,
+    shortest: Floats,
+    longest: Floats,
     keep: bool,
     features: Floats,
 ) -> None:
     """Write the features of each flow after one step within its ranges. `keep` also moves its packets.
 
-    The same state gives the same step, so a step can be tried first and kept later.
+    Each gap stays between `shortest` and `longest`. The same state gives the same step, so a step can
+    be tried first and kept later.
     """
     room = np.empty(len(gaps))
     state = np.empty(1, np.uint64)
@@ -229,11 +231,14 @@ def step(
         own, sides, trial = gaps[first:last], forward[first:last], room[: last - first]
         for attempt in range(TRIES_PER_STEP):
             _move(own, sides, low[flow], high[flow], 0.5 ** (attempt // 6), state, trial)
-            measure(trial, sides, features[row])
             moved = False
             for packet in range(len(own)):
+                trial[packet] = min(max(trial[packet], shortest[first + packet]), longest[first + packet])
                 moved |= trial[packet] != own[packet]
-            if moved and _outside(features[row], low[flow], high[flow]) == 0:
+            if not moved:
+                continue
+            measure(trial, sides, features[row])
+            if _outside(features[row], low[flow], high[flow]) == 0:
                 for packet in range(len(own) * keep):
                     own[packet] = trial[packet]
                 break

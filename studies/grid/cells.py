@@ -84,11 +84,17 @@ def installed_version(library: str) -> str | None:
 
 
 @cache
-def product_digest() -> str:
-    """Changes with the code that reads, replays and measures, and with the libraries behind the models."""
+def source_digest() -> str:
+    """Changes with the code that reads, replays and measures."""
     folders = [Path(str(resources.files(f"firstalarm.{package}"))) for package in _PACKAGES]
     sources = [file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))]
-    return digest(hashlib.sha256(b"".join(sources)).hexdigest(), list(map(installed_version, _LIBRARIES)))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+@cache
+def product_digest() -> str:
+    """Changes with our code, and with the libraries behind the models."""
+    return digest(source_digest(), list(map(installed_version, _LIBRARIES)))
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import json
 import os
 import shutil
 import tempfile
-import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 from firstalarm.replay.engine import no_progress
@@ -23,7 +23,7 @@ from firstalarm.studies.grid.workers import GridOptions, attempts
 
 MAX_CELLS = 100_000
 # Off a terminal each new wording is a line, so the time left is reworded no more often than this.
-_SECONDS_BETWEEN_ESTIMATES = 5
+_SECONDS_BETWEEN_ESTIMATES = 10
 
 
 class Study:
@@ -106,7 +106,7 @@ class Study:
         total, kept = len(values), len(values) - len(cells)
         phase = f"running {len(cells):,} of {total:,} cells"
         self._progress(phase, kept, total)
-        began = estimated = time.monotonic()
+        began = estimated = monotonic()
         with closing(attempts(cells, shared, options)) as ended:
             for count, (cell, attempt) in enumerate(ended, 1):
                 if attempt.text is None:
@@ -115,7 +115,7 @@ class Study:
                     values[cell.key] = json.loads(attempt.text)
                     self._store.keep(cell.key, cell.name, values[cell.key], attempt.seconds)
                     self._ran += 1
-                now = time.monotonic()
+                now = monotonic()
                 if now - estimated >= _SECONDS_BETWEEN_ESTIMATES and count < len(cells):
                     left = format_seconds((now - began) / count * (len(cells) - count))
                     phase, estimated = f"{kept + count:,} of {total:,} cells done, about {left} left", now

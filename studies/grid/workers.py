@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from firstalarm.replay.errors import InputError, import_extra
 from firstalarm.replay.learning import describe
 from firstalarm.replay.options import option
-from firstalarm.studies.grid.cells import Cell, as_json
+from firstalarm.studies.grid.cells import Cell, as_json, source_digest
 
 MAX_JOBS = 1024
 CONNECT_SECONDS = 10
@@ -129,12 +130,14 @@ def _in_processes(cells: Sequence[Cell], shared: bytes, jobs: int, threads: int)
 
 def _on_cluster(cells: Sequence[Cell], shared: bytes, address: str) -> Attempts:
     distributed = import_extra("distributed", "dask")
-    study = f"firstalarm-{os.urandom(8).hex()}"
+    study, ours = f"firstalarm-{os.urandom(8).hex()}", source_digest()
 
     class Shared(distributed.WorkerPlugin):  # type: ignore[name-defined]
         """The scheduler hands a plugin to every worker, also to one that joins or restarts later."""
 
         def setup(self, worker: Any) -> None:
+            if source_digest() != ours:
+                raise ImportError("a worker has another version of it")
             _receive(study, shared)
 
         def teardown(self, worker: Any) -> None:
@@ -147,11 +150,6 @@ def _on_cluster(cells: Sequence[Cell], shared: bytes, address: str) -> Attempts:
     with client:
         try:
             client.register_plugin(Shared(), name=study)
-        except ImportError as error:
-            raise InputError(
-                f"--scheduler {address}: install firstalarm on the cluster ({error})."
-            ) from error
-        try:
             futures = {
                 client.submit(_attempt_in_worker, study, _pickled(cell.work), priority=-n, pure=False): cell
                 for n, cell in enumerate(cells)
@@ -161,14 +159,19 @@ def _on_cluster(cells: Sequence[Cell], shared: bytes, address: str) -> Attempts:
                     attempt = future.result()
                 except distributed.KilledWorker:
                     attempt = _DIED
-                except CancelledError as error:
-                    raise InputError(
-                        f"--scheduler {address}: the cluster went away. Give the command again to resume."
-                    ) from error
                 yield futures.pop(future), attempt
+        except ImportError as error:
+            raise InputError(
+                f"--scheduler {address}: the cluster needs this firstalarm ({error})."
+            ) from error
+        except (CancelledError, distributed.comm.CommClosedError) as error:
+            raise InputError(
+                f"--scheduler {address}: the cluster went away. Give the command again to resume."
+            ) from error
         finally:
             if client.status == "running":
-                client.unregister_worker_plugin(study)
+                with suppress(OSError, ValueError):
+                    client.unregister_worker_plugin(study)
 
 
 def _forget(study: str) -> None:

@@ -6,10 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from firstalarm.detectors.catalogue import BUILT_IN
 from firstalarm.detectors.registry import Blueprint
 from firstalarm.replay import gas
 from firstalarm.replay.capture import Attack, Capture, Input
+from firstalarm.replay.contract import Detector
 from firstalarm.replay.errors import InputError
+from firstalarm.replay.events import Layout
 from firstalarm.replay.script import Script, write_scripts
 from firstalarm.replay.settings import Settings
 from firstalarm.replay.units import SECOND
@@ -48,6 +51,17 @@ def _check_for_preset(capture: Capture) -> None:
         )
 
 
+def _unchanged(blueprint: Blueprint, fingerprint: str, layout: Layout) -> Detector:
+    """A named file is read again by each cell, so an edit made meanwhile would be kept under the old key."""
+    if (
+        isinstance(blueprint.given, str)
+        and blueprint.given not in BUILT_IN
+        and blueprint.fingerprint() != fingerprint
+    ):
+        raise InputError(f"{blueprint.name} is not as it was when the study began.")
+    return blueprint.make(layout)
+
+
 @dataclass
 class Bench:
     """What the cells work on."""
@@ -64,13 +78,13 @@ class Bench:
         settings = replace(settings, threshold=0.0) if paper else settings
         script = _script(captures, settings)
         capture, splits = script.capture, dict[str, Split]()
-        make: Callable[..., Any]
+        make: Callable[[Layout], Detector]
         if isinstance(detector, PaperModel):
             _check_for_preset(capture)
             detector.untrained()
             make = partial(PaperDetector, detector)
         else:
-            make = detector.make
+            make = partial(_unchanged, detector, detector.fingerprint())
         if "forward" in design.splits:
             edges = boundaries(capture, script.periods.episodes, design.folds, design.train)
             splits["forward"] = Forward(script, settings, make, edges)

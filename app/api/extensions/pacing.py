@@ -16,6 +16,11 @@ SLOWEST, FASTEST = 1e-6, 1e12
 MAX_BUFFER = 10_000_000
 
 
+def check_buffer(buffer: int | None) -> None:
+    if buffer is not None and not 1 <= buffer <= MAX_BUFFER:
+        raise InputError(f"--buffer: {buffer} is not between 1 and {MAX_BUFFER:,}.")
+
+
 @dataclass
 class Pacing(Extension):
     speed: float | None = option(None, "Keep to the clock: 1 is real time, 60 a minute each second.", "X")
@@ -27,8 +32,7 @@ class Pacing(Extension):
             raise InputError(f"--speed: {self.speed:g} is not between {SLOWEST:g} and {FASTEST:g}.")
         if self.buffer is not None and self.speed is None:
             raise InputError("--buffer needs --speed, since without it no event ever waits.")
-        if self.buffer is not None and not 1 <= self.buffer <= MAX_BUFFER:
-            raise InputError(f"--buffer: {self.buffer} is not between 1 and {MAX_BUFFER:,}.")
+        check_buffer(self.buffer)
 
     def prepare(self, experiment: Experiment, described: dict[str, Any]) -> None:
         if (speed := self.speed) is None:

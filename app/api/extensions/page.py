@@ -6,6 +6,7 @@ from typing import Any
 
 from firstalarm.api.extension import Extension
 from firstalarm.replay.experiment import Experiment
+from firstalarm.report.provenance import command
 from firstalarm.report.run_page import write_page
 from firstalarm.report.signals import SignalWatcher
 
@@ -18,5 +19,8 @@ class Page(Extension):
         experiment.watchers = [*experiment.watchers, self._signals]
 
     def finish(self, experiment: Experiment, run: dict[str, Any], folder: Path) -> None:
+        from firstalarm.api.extensions import EXTENSIONS
+
+        run["command"] = command(run["settings"], EXTENSIONS)
         self._signals.save(folder)
         write_page(folder, run)

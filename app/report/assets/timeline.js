@@ -75,7 +75,7 @@ function makeZoomable(name, onClick) {
 
 function episodesOf({ texts, rows, second, ...columns }, timed) {
   return rows.map((row, at) => {
-    const [attack, about, outcome, reason, masking, file] = row.slice(0, 6).map((index) => texts[index]);
+    const [attack, about, outcome, masking, reason, file] = row.slice(0, 6).map((index) => texts[index]);
     const episode = { attack, about, outcome, reason, masking, file, record: row[6], score: row[7] };
     for (const name in columns) episode[name] = columns[name][at];
     episode.end = episode.onset + episode.length * second;
@@ -119,8 +119,8 @@ function pointsOf(episode, { series, points, episodes }) {
 }
 
 function wire(lane) {
+  if (!lane.panel) return makeZoomable(lane.timeline, () => {});
   const episodes = episodesOf(lane.episodes, lane.timed);
-  if (!episodes.length) return makeZoomable(lane.timeline, () => {});
   const controls = insertAbovePlot(lane.panel, "controls");
   const box = insertAbovePlot(lane.panel, "episode");
   const [filter, chooser] = ["Attack", "Episode"].map((ariaLabel) => Object.assign(element("select", "", controls), { ariaLabel }));
