@@ -4,7 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from firstalarm.detectors.compiling import compiled
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.contract import Detector, Rows
 from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.events import Events, Floats, Ints

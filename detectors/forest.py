@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firstalarm.detectors.compiling import compiled
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.events import Floats
 
 _NODE = np.dtype([("threshold", "f4"), ("feature", "u4"), ("children", "u4", 2)])

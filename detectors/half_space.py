@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from firstalarm.detectors.blocks import Blockwise, whole_number
-from firstalarm.detectors.compiling import compiled
 from firstalarm.detectors.encoding import Encoder
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.contract import Rows, Training, gather
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Bools, Events, Floats

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from firstalarm.detectors.compiling import compiled
 from firstalarm.detectors.profile.reasons import spelt
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.events import Events, Floats, Ints
 
 # Normal flows that are kept to compare with, and values of a text feature that are told apart.

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from firstalarm.detectors.compiling import compiled
 from firstalarm.detectors.profile.tables import (
     CUE,
     INHERITED,
@@ -18,6 +17,7 @@ from firstalarm.detectors.profile.tables import (
     Cue,
     Table,
 )
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.events import Bools, Floats, Ints
 
 # Memory has a slot for each kind on each link: these cells, then FIELD_CELLS for each field.

@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-
-from firstalarm.detectors.compiling import compiled
+from firstalarm.replay.compiling import compiled
 from firstalarm.replay.events import Bools, Floats, Ints
 
 # Where each feature, or each run of (mean, std, max, min), stands.
