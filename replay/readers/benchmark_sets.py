@@ -39,8 +39,7 @@ _TOOL_NUMBER = re.compile(r"(?i)(0x[0-9a-f]+)|(\d+(?:\.\d+)?) ?([kmg])")
 
 class _FlowSet(PlainTable):
     is_flow_set = True
-    # Plain names of columns that count rows or name the sensor, and of those with numbers like 0x50 or 2.1 M.
-    left_out: ClassVar[frozenset[str]] = frozenset()
+    # Plain names of the columns with numbers like 0x50 or 2.1 M.
     tool_numbers: ClassVar[frozenset[str]] = frozenset()
 
     def choose_features(self, sample: Block) -> None:
@@ -72,6 +71,7 @@ class NslKdd(_FlowSet):
     name = "NSL-KDD"
     label_names = ("label", "attack", "class", "labels", "attack type", "outcome", "xAttack")
     category_names = ()
+    left_out = frozenset({"difficulty", "difficultylevel", "level"})
 
     @staticmethod
     def recognises(names: set[str], options: TableOptions) -> bool:
@@ -145,7 +145,7 @@ class BotIot(_FlowSet):
     time_names = ("stime",)
     label_names = ("subcategory", "category", "attack")
     category_names = ("category",)
-    left_out = frozenset({"seq", "srcid"})
+    left_out = frozenset({"seq", "srcid", "record"})
     tool_numbers = frozenset({"sport", "dport"})
 
     @staticmethod

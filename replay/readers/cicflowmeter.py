@@ -53,6 +53,7 @@ class CicFlowMeter(PlainTable):
     time_names = ("Timestamp", "time")
     label_names = ("Label", "attack")
     category_names = ("category",)
+    left_out = frozenset({"fwdheaderlength1"})
     # The published CICIDS2017 has a Windows dash in its labels.
     decoding_errors = "replace"
 

@@ -12,19 +12,20 @@ from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.replay.readers.times import holds_times
 
 _ROW_ID = re.compile(
-    r"(unnamed|column|(flow|row|record|event|packet|frame|sample|pkseq|u|uu|gu)?id|index|idx|indexlevel|level"
-    r"|(row|record|event|packet|frame|sample|line)(no|nr|num|number|index|idx)|row|no|nr|record|frame)?\d*"
+    r"(unnamed|indexlevel)\d*|(flow|row|record|packet|frame|sample|pkseq|u|uu|gu)?id|index|idx|"
+    r"(row|record|event|packet|frame|sample|line)(no|nr|num|number|index|idx)|"
 )
+# Names that stand for a row's number in one table and for a measurement in another.
+_PERHAPS_ROW_ID = {"no", "nr", "row", "record", "frame", "eventid", "column1", "level0", "id1", "index1"}
 _TIME = re.compile(
-    r"(ts|date|datetime|epoch|(start|end|first|last|s|l|unix|epoch|event|frame)?time(stamp|epoch)?)(utc|local)?\d?"
+    r"(ts|date|datetime|epoch|(start|end|first|last|s|l|unix|epoch|event|frame)?time(stamp|epoch)?)(utc|local)?"
 )
 _LABEL = re.compile(
-    r"((is)?(attack|att|malicious|anomaly|anomalous|benign|normal|intrusion|threat)"
+    r"(is)?(attack|malicious|anomaly|anomalous|benign|normal|intrusion|threat)"
     r"(cat|category|type|name|id|class|flag|description|family|step|stage|number|code|tool|p\d)?"
-    r"(encoded|enc|num|binary)?"
-    r"|normalattack|(binary|multi|true)?class(es|name|id)?|(sub|attempted|traffic)?(category|cat)|groundtruth|truth"
-    r"|ytrue|marker|episode|injected|difficulty(level)?|(binary|categorized|specific)result"
-    r"|labell?(s|ed)?(?!.*(score|prob)).*|(?!pred).*labels?)\d?"
+    r"(encoded|enc|num|binary)?|attack\d|attflag"
+    r"|normalattack|(binary|multi|true)?class(es|name|id)?|(sub|attempted|traffic)?category|groundtruth|truth"
+    r"|ytrue|(binary|categorized|specific)result|labell?(s|ed)?(?!.*(score|prob)).*|(?!pred).*labels?\d?"
 )
 _ADDRESS = re.compile(
     r"(ip|tcp|udp|eth|id|l4|ipv[46])?(src|dst|source|dest|destination|client|server|orig|origin|resp|respon)"
@@ -38,7 +39,7 @@ _END_NAMES = (
 )
 _TIME_WORDS = re.compile(r"time|stamp|date|epoch|start|begin|end|seen|creat|first|last|ts$|at$")
 # Names that stand for the label in one table and for a measurement in another.
-_PERHAPS_LABEL = {"y", "target", "outcome", "result", "type", "gt"}
+_PERHAPS_LABEL = {"y", "target", "outcome", "result", "type", "gt", "cat", "marker", "injected"}
 _VERDICTS = {"benign", "attack", "malicious"}
 
 
@@ -67,9 +68,23 @@ def looks_like_label(sample: Block, name: str) -> bool:
     if _LABEL.fullmatch(plain):
         return True
     if sample.holds_text(name):
-        words = _VERDICTS | ({"normal"} if plain in _PERHAPS_LABEL else set())
+        words = _VERDICTS | ({"normal", "natural"} if plain in _PERHAPS_LABEL else set())
         return bool(_distinct(sample, name) & words)
     return plain in _PERHAPS_LABEL - {"type"} and _distinct(sample, name) <= {"0", "1", "-1", "true", "false"}
+
+
+def is_row_id(sample: Block, name: str) -> bool:
+    plain = plain_name(name)
+    if plain not in _PERHAPS_ROW_ID or not sample.is_flat(name):
+        return _ROW_ID.fullmatch(plain) is not None
+    values = _distinct(sample, name)
+    return len(values) in (0, len(sample)) and not any(re.fullmatch(r"-?\d*[.,]\d+", one) for one in values)
+
+
+def _named_as_truth(name: str) -> bool:
+    # A second column of one name is read as `time.1`.
+    stem = plain_name(re.sub(r"\.\d+$", "", name))
+    return bool(_TIME.fullmatch(stem) or _LABEL.fullmatch(stem))
 
 
 def feature_columns(sample: Block, columns: Iterable[str]) -> list[str]:
@@ -77,8 +92,8 @@ def feature_columns(sample: Block, columns: Iterable[str]) -> list[str]:
     return [
         name
         for name in columns
-        if not (_ROW_ID.fullmatch(plain_name(name)) or _TIME.fullmatch(plain_name(name)))
-        and sample.is_flat(name)
+        if sample.is_flat(name)
+        and not (is_row_id(sample, name) or _named_as_truth(name))
         and not is_absolute_time(sample, name)
         and not looks_like_label(sample, name)
     ]

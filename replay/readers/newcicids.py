@@ -6,12 +6,12 @@ from firstalarm.replay.capture import Capture
 from firstalarm.replay.events import BENIGN, Ints
 from firstalarm.replay.readers.block import Block
 from firstalarm.replay.readers.cicflowmeter import CicFlowMeter
-from firstalarm.replay.readers.flow_names import ADDRESSES, FLOW_FEATURES, TIME_FEATURES
+from firstalarm.replay.readers.flow_names import FLOW_FEATURES, TIME_FEATURES
 from firstalarm.replay.readers.table_options import TableOptions
 from firstalarm.replay.readers.times import read_times
 from firstalarm.replay.units import DAY, format_time
 
-__all__ = ["ADDRESSES", "FLOW_FEATURES", "TIME_FEATURES", "NewCicids"]
+__all__ = ["TIME_FEATURES", "NewCicids"]
 
 
 class NewCicids(CicFlowMeter):

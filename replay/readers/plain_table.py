@@ -1,6 +1,7 @@
 """Any table. The recipes of known data sets refine this one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -16,7 +17,16 @@ from firstalarm.replay.readers.table_options import TableOptions
 from firstalarm.replay.readers.times import is_clock_only, read_times
 from firstalarm.replay.units import LONGEST, SECOND
 
-_BENIGN = {"benign", "normal", "natural", "0", "false", "no", *(text.casefold() for text in ABSENT)}
+_BENIGN = {
+    "benign",
+    "normal",
+    "natural",
+    "noevents",
+    "0",
+    "false",
+    "no",
+    *(text.casefold() for text in ABSENT),
+}
 # Labels that say that a row is an attack, and not which.
 _JUST_ATTACK = {"1", "true", "yes", "attack", "anomaly", "malicious"}
 _NANOSECONDS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -121,6 +131,11 @@ class PlainTable(Recipe):
 
     def choose_features(self, sample: Block) -> None:
         self.add_features(sample, columns.feature_columns(sample, self.unused_columns))
+
+    def surprising(self, sample: Block, unused: Sequence[str]) -> list[str]:
+        if self.is_flow_set:
+            return super().surprising(sample, unused)
+        return [name for name in unused if not columns.is_row_id(sample, name)]
 
     def is_benign(self, label: str) -> bool:
         return label.casefold() in _BENIGN

@@ -11,6 +11,7 @@ from firstalarm.replay.capture import Attack, Capture, CaptureBuilder
 from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints, Kind, text_code
 from firstalarm.replay.readers.block import ABSENT, Block, plain_name
+from firstalarm.replay.readers.columns import feature_columns
 from firstalarm.replay.readers.table_options import TableOptions
 
 # Past this many values of one text feature, further ones keep their identity and lose their spelling.
@@ -30,6 +31,8 @@ class Recipe(ABC):
     # Each feature's name, and the column that it comes from.
     features: dict[str, str]
     text_features: frozenset[str] = frozenset()
+    # Plain names of this set's own columns that are no features, though nothing about them shows it.
+    left_out: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, sample: Block, options: TableOptions) -> None:
         self._file, self._names = sample.file, sample.table.column_names
@@ -40,6 +43,8 @@ class Recipe(ABC):
         self._undecided: set[str] = set()
         # The columns that give the time and the label.
         self.truth_columns: set[str | None] = set()
+        # The columns that a user might look for among the features, and not find.
+        self.missed: list[str] = []
 
     @staticmethod
     @abstractmethod
@@ -68,6 +73,9 @@ class Recipe(ABC):
     def unused_columns(self) -> list[str]:
         used = {*self.features.values(), *self.truth_columns}
         return [name for name in self._names if name not in used]
+
+    def surprising(self, sample: Block, unused: Sequence[str]) -> list[str]:
+        return [name for name in feature_columns(sample, unused) if plain_name(name) not in self.left_out]
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, as the table spells it."""
@@ -104,6 +112,7 @@ class Recipe(ABC):
         self.add_features(sample, [column for column in kept if column not in self.features.values()])
         dropped = {self.named(name, "--drop-column") for name in options.drop_column}
         self.features = {name: column for name, column in self.features.items() if column not in dropped}
+        self.missed = self.surprising(sample, [name for name in self.unused_columns if name not in dropped])
 
     def text_codes(self, block: Block, column: str) -> tuple[Ints, list[str], list[float]]:
         """A text column as indices into its distinct values, those values, and their numbers."""

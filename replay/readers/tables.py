@@ -108,10 +108,11 @@ def _collect(tables: Iterable[tuple[str, Opened]], name: str, sha256: str, skipp
                 chunk.source[:] = len(builder.files) - 1
                 builder.add(chunk, list(recipe.features))
         format, tick = f"{recipe.name} ({syntax})", max(tick, recipe.tick)
-        unused |= dict.fromkeys(column or "unnamed" for column in recipe.unused_columns)
+        unused |= dict.fromkeys(recipe.missed)
     assert builder is not None and first is not None
     builder.skipped.update(skipped)
-    builder.notes[f"column that is not a feature ({', '.join(list(unused)[:20])})"] = len(unused)
+    listed = ", ".join(list(unused)[:20])
+    builder.notes[f"column left out of the features, unless --keep-column names it: {listed}"] = len(unused)
     capture = builder.finish(name, sha256, format)
     return first.finish(replace(capture, resolution=capture.resolution and max(capture.resolution, tick)))
 
