@@ -45,6 +45,10 @@ def _with_rules(source: Path, before: Mapping[str, Any], changes: Mapping[str, A
             lane["threshold"], lane["calibration"] = found
         _refuse_if_scores_would_differ(source, before, before["lanes"][kind], lane)
     run["threshold"] = top_threshold(run["lanes"])
+    # These held the lag of each episode's first flag, which may now be another event.
+    for name in ("latency_with_lag_median_s", "attacks"):
+        run["compute"].get("pacing", {}).pop(name, None)
+    run.pop("saved_detector", None)
     return run
 
 
@@ -52,8 +56,10 @@ def _refuse_if_scores_would_differ(
     source: Path, run: Mapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> None:
     settings, cause = run["settings"], None
-    if old["threshold"] != new["threshold"] and "evasion" in run["results"]:
-        cause = "the attacker aimed at its threshold (--evade)"
+    if "evasion" in run["results"]:
+        cause = "the attacker adapted to the run as it went (--evade)"
+    elif "alerts" in run:
+        cause = "its scores stand for another IDS's alerts (--alerts)"
     elif old["threshold"] != new["threshold"] and old["depends_on_threshold"]:
         option = f"--labels-for {settings['labels_for']}" if old["labels_arrive"] else "--learn unflagged"
         cause = f"what the detector learnt depended on its threshold ({option})"
@@ -62,9 +68,7 @@ def _refuse_if_scores_would_differ(
     ):
         cause = "the labels that the detector got depended on its hold-off (--labels-for alarms)"
     if cause:
-        raise InputError(
-            f"{source}: it cannot be rescored, since {cause}, so the scores would differ. Replay again."
-        )
+        raise InputError(f"{source}: it cannot be rescored, since {cause}. Replay again.")
 
 
 class _Regrouping:
@@ -125,17 +129,14 @@ def rescore_into(target: Path, source: Path, changes: Mapping[str, Any]) -> dict
             episode = regrouping.episode_of(scored) if regrouping else scored.episode
             writer.add(replace(scored, flagged=scored.score > thresholds[scored.kind], episode=episode))
     for file in source.iterdir():
-        if file.name not in _DERIVED and file.suffix == ".parquet":
+        if file.name not in _DERIVED and file.suffix in (".parquet", ".json"):
             shutil.copyfile(file, target / file.name)
     results = run["results"] = write_results(
         target, run, lambda: read_scores(target / folder.SCORES, files), roster
     )
     # The placebo's control was a second replay, of which only a count at the old threshold is kept.
-    if (
-        results.pop("placebo", None)
-        and run["threshold"] == before["threshold"]
-        and "placebo" in before["results"]
-    ):
+    results.pop("placebo", None)
+    if run["threshold"] == before["threshold"] and "placebo" in before["results"]:
         results["placebo"] = before["results"]["placebo"]
     run["rescored"] = {
         "from": str(source),

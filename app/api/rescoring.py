@@ -9,6 +9,7 @@ from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.options import sort_options
 from firstalarm.replay.rescoring import RULES, rescore_into
 from firstalarm.replay.settings import Settings
+from firstalarm.sim.harm import add_harm
 
 
 def rescore(
@@ -31,6 +32,7 @@ def rescore(
     source = run.folder if isinstance(run, Result) else Path(run)
     with new_result(out) as result:
         result.run = rescore_into(result.folder, source, {name: getattr(settings, name) for name in given})
+        add_harm(result.run, result.folder)
         if page:
             from firstalarm.report.run_page import write_page
 

@@ -198,6 +198,32 @@ def _evasion_table(run: Run) -> str:
     return f"{note}\n{table([*columns, 'Evaded', 'Made harmless', 'Harm kept'], rows)}"
 
 
+def _harm(harm: Row) -> str:
+    low, high = harm["safe_range"]
+    said = (
+        f"Harm: {harm['harmful']:,} of {counted(harm['runs'], 'attack run')} drove the true pressure "
+        f"out of its safe range ({low:g} to {high:g})."
+    )
+    if not harm["harmful"]:
+        return said
+    return (
+        f"{said} That took a median of {format_seconds(harm['time_to_harm_median_s'])}, "
+        f"and in {harm['in_time']:,} of them a flag came first."
+    )
+
+
+def _pacing(pacing: Row) -> str:
+    said = (
+        f"Lag behind the clock: median {1e3 * pacing['lag_median_s']:,.2f} ms, 99th percentile "
+        f"{1e3 * pacing['lag_p99_s']:,.2f} ms, longest {1e3 * pacing['lag_max_s']:,.2f} ms."
+    )
+    if pacing["dropped"]:
+        said += f" A full buffer dropped {counted(pacing['dropped'], 'event')}, which count as unflagged."
+    if (latency := pacing.get("latency_with_lag_median_s")) is not None:
+        said += f" With the lag, the median time to detect is {format_seconds(latency)}."
+    return said
+
+
 def as_text(run: Run) -> str:
     results, settings = run["results"], run["settings"]
     captures = ", ".join(source["path"] for source in run["inputs"])
@@ -220,6 +246,11 @@ def as_text(run: Run) -> str:
         ]
     if "evasion" in results:
         parts.append(_evasion_table(run))
-    parts += ["\n".join(map(wrapped, _controls(results))), wrapped(verdict(run))]
+    remarks = _controls(results) + run.get("alerts", {}).get("summary", [])
+    if "harm" in results:
+        remarks.append(_harm(results["harm"]))
+    if "pacing" in run["compute"]:
+        remarks.append(_pacing(run["compute"]["pacing"]))
+    parts += ["\n".join(map(wrapped, remarks)), wrapped(verdict(run))]
     parts.append("\n".join(wrapped(f"Note: {caveat}") for caveat in caveats(run)))
     return "\n\n".join(filter(None, parts))

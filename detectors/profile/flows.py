@@ -31,7 +31,7 @@ def _whiten(points: Floats, matrix: Floats, result: Floats) -> None:
 
 @compiled
 def _nearest(points: Floats, examples: Floats, squares: Floats, found: Ints) -> None:
-    """Fill each row of `squares` and `found` with the nearest examples, which are the columns of `examples`."""
+    """Fill each row of `squares` and `found` with the nearest of the columns of `examples`."""
     sums = np.empty(examples.shape[1], np.float32)
     for row in range(len(points)):
         sums[:] = 0
@@ -126,7 +126,7 @@ class FlowProfile:
         )
 
     def observe(self, events: Events, lookback: Any) -> tuple[Floats, Any]:
-        """For each flow its score, the feature that differs most from the nearest example, and both values."""
+        """Each flow's score, the feature that differs most from the nearest example, and both values."""
         return np.concatenate(
             [np.empty((0, 4)), *(self._judge(piece.values) for piece in events.pieces(_AT_ONCE))]
         ), None

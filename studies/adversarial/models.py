@@ -11,7 +11,7 @@ from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import BENIGN, Chunk, Floats, View
 from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.periods import ChunkTraining
-from firstalarm.replay.readers.newcicids import TIME_FEATURES
+from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.sim.evasion.flows import FlowAttacker, Ranges
 from firstalarm.sim.evasion.probe import Probe
 from firstalarm.studies.adversarial.design import Design

@@ -8,7 +8,7 @@ from firstalarm.replay.capture import Attack, Capture
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import BENIGN, Bools, Chunk, Ints, Layout
 from firstalarm.replay.periods import FIT_SHARE
-from firstalarm.replay.readers.newcicids import TIME_FEATURES
+from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.sim.evasion.flows import COUNTS, missing_features
 
 # Models see the time features. The attacker also needs the packet counts, which it never changes.

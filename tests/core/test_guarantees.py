@@ -34,7 +34,9 @@ def test_cutting_off_the_future_changes_no_earlier_score(seed, make, detector, d
     cut = event_time(frame).quantile(data.draw(st.floats(0.65, 0.95)))
     whole, part = (scores(one, make, detector) for one in (frame, frame[event_time(frame) <= cut]))
     assert 0 < len(part) < len(whole)
-    pd.testing.assert_frame_equal(part[["time", "score", "flagged"]], whole[["time", "score", "flagged"]][: len(part)])
+    pd.testing.assert_frame_equal(
+        part[["time", "score", "flagged"]], whole[["time", "score", "flagged"]][: len(part)]
+    )
 
 
 @quickly
@@ -53,7 +55,10 @@ def test_replayed_labels_change_no_score(seed, make, detector, data):
 @quickly
 @cases
 def test_chunk_size_changes_nothing(seed, make, detector, data):
-    frame, options = make(seed), {"inject": "placebo:2", "learn": data.draw(st.sampled_from(["all", "unflagged"]))}
+    frame, options = (
+        make(seed),
+        {"inject": "placebo:2", "learn": data.draw(st.sampled_from(["all", "unflagged"]))},
+    )
     small = scores(frame, make, detector, chunk_size=data.draw(st.integers(7, 500)), **options)
     pd.testing.assert_frame_equal(small, scores(frame, make, detector, **options))
 

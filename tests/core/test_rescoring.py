@@ -7,7 +7,13 @@ from support.core import Mean, flows, plant, scored_table
 
 @pytest.mark.parametrize(
     "rules",
-    [{"budget": "10/h"}, {"budget": "20%"}, {"threshold": 0.3}, {"hold_off": "5s"}, {"hold_off": 600, "budget": "3/h"}],
+    [
+        {"budget": "10/h"},
+        {"budget": "20%"},
+        {"threshold": 0.3},
+        {"hold_off": "5s"},
+        {"hold_off": 600, "budget": "3/h"},
+    ],
     ids=str,
 )
 def test_rescoring_equals_a_new_replay(rules):

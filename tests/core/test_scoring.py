@@ -89,7 +89,9 @@ def test_classifier_figures_equal_scikit_learns(spills, monkeypatch):
         assert results[name] == pytest.approx(getattr(metrics, f"{name}_score")(truth, flagged))
     assert results["mcc"] == pytest.approx(metrics.matthews_corrcoef(truth, flagged))
     assert results["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, frame["score"]))
-    assert results["average_precision"] == pytest.approx(metrics.average_precision_score(truth, frame["score"]))
+    assert results["average_precision"] == pytest.approx(
+        metrics.average_precision_score(truth, frame["score"])
+    )
 
 
 @pytest.mark.parametrize("budget", ["5%", "2/h", "6/h,1%", "0/h"])
@@ -103,7 +105,8 @@ def test_threshold_is_the_lowest_that_meets_the_budget(budget):
         results = judged(calibration, threshold=threshold).results
         limits = [(float(part.rstrip("%/h")), part.endswith("%")) for part in budget.split(",")]
         return all(
-            (100 * results["fpr"] if share else results["false_alarms_per_hour"]) <= limit for limit, share in limits
+            (100 * results["fpr"] if share else results["false_alarms_per_hour"]) <= limit
+            for limit, share in limits
         )
 
     assert meets(threshold)
@@ -125,7 +128,9 @@ def test_episode_across_the_boundary_counts_on_neither_side():
 
 
 def test_flow_is_known_only_when_it_ends():
-    frame = pd.DataFrame({"time": [0, 10, 20], "duration": [119, 1, 500], "score": 1.0, "attack": ["A", "", "A"]})
+    frame = pd.DataFrame(
+        {"time": [0, 10, 20], "duration": [119, 1, 500], "score": 1.0, "attack": ["A", "", "A"]}
+    )
     result = judged(frame)
     assert [time.timestamp() for time in result.scores["time"]] == [11, 119, 520]
     assert result.results["latency_median_s"] == 119
@@ -137,7 +142,9 @@ def test_chance_matches_what_a_random_detector_detects():
     assert 0.2 < results["chance"] < 0.5
     assert results["chance"] == pytest.approx(results["detection_rate"], abs=0.04)
     low, high = results["detection_rate_ci"]
-    error = 1.96 * math.sqrt(results["detection_rate"] * (1 - results["detection_rate"]) / results["episodes"])
+    error = 1.96 * math.sqrt(
+        results["detection_rate"] * (1 - results["detection_rate"]) / results["episodes"]
+    )
     assert (high - low) / 2 == pytest.approx(error, rel=0.2)
 
 

@@ -55,7 +55,9 @@ def flows(seed=0, count=3000):
 def scored_table(seed, count=300):
     """Random times, scores and attacks, with ties and gaps."""
     rng = np.random.default_rng(seed)
-    waits = rng.choice([0, 1, 5, 20, 30, 31, 60, 700], count, p=[0.1, 0.3, 0.25, 0.15, 0.05, 0.05, 0.08, 0.02])
+    waits = rng.choice(
+        [0, 1, 5, 20, 30, 31, 60, 700], count, p=[0.1, 0.3, 0.25, 0.15, 0.05, 0.05, 0.08, 0.02]
+    )
     attack = rng.choice(["", "A", "B"], count, p=[0.8, 0.12, 0.08])
     return pd.DataFrame({"time": waits.cumsum(), "score": rng.integers(0, 20, count) / 20, "attack": attack})
 
