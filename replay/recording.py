@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from firstalarm.replay import folder
 from firstalarm.replay.budget import Calibration
+from firstalarm.replay.cells import from_numpy, to_numpy
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.events import Bools, Kind
 from firstalarm.replay.metrics.measure import EPISODE_COLUMNS, Measurement
-from firstalarm.replay.readers.cells import from_numpy, to_numpy
 from firstalarm.replay.scores import KINDS, Roster, Scored
 from firstalarm.replay.units import format_time
 

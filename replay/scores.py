@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.events import Bools, Columns, Floats, Ints, Kind
-from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.spans import Spans
 
 KINDS: tuple[Kind, ...] = get_args(Kind)

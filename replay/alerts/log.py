@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from firstalarm.replay.cells import from_texts
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Floats, Ints, text_code
 from firstalarm.replay.readers.block import ABSENT, Block, Spelling, plain_name
-from firstalarm.replay.readers.cells import from_texts
 from firstalarm.replay.readers.delimited import HEAD_BYTES, DelimitedReader
 from firstalarm.replay.readers.header import Header, candidate_headers
 from firstalarm.replay.readers.json_text import json_objects, numbered_lines

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Bools, Floats, Ints
-from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 
 ABSENT = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None", "-")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"

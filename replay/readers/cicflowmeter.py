@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from firstalarm.replay.capture import Attack, CaptureBuilder
+from firstalarm.replay.cells import to_numpy
 from firstalarm.replay.events import Chunk, Floats, Ints
 from firstalarm.replay.readers.block import Block, is_text, plain_name
-from firstalarm.replay.readers.cells import to_numpy
 from firstalarm.replay.readers.flow_names import ADDRESSES, FLOW_FEATURES, TIME_FEATURES, flow_feature
 from firstalarm.replay.readers.plain_table import PlainTable
 from firstalarm.replay.readers.table_options import TableOptions

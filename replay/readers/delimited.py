@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Ints
 from firstalarm.replay.readers.block import ABSENT, Block, Spelling, is_text
-from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.readers.header import Header, decoded
 from firstalarm.replay.readers.source import Member
 

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from firstalarm.replay.capture import Attack, Capture, CaptureBuilder, Dialect
+from firstalarm.replay.cells import to_numpy
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Chunk, Ints, text_code
 from firstalarm.replay.gas import GasDialect
 from firstalarm.replay.modbus.register_map import RegisterMap
 from firstalarm.replay.readers.block import Block, plain_name
-from firstalarm.replay.readers.cells import to_numpy
 from firstalarm.replay.readers.columns import feature_columns, feature_groups
 from firstalarm.replay.readers.recipe import Recipe, attack_codes
 from firstalarm.replay.readers.table_options import TableOptions

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from firstalarm.replay.cells import from_texts, to_numpy
 from firstalarm.replay.events import Ints
 from firstalarm.replay.readers.block import Block, first_true, is_text, trimmed
-from firstalarm.replay.readers.cells import from_texts, to_numpy
 from firstalarm.replay.units import SECOND
 
 # The years 1900 to 2150, which leaves room in 64 bits for any duration to be added.

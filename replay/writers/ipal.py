@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from firstalarm.replay.capture import Capture
+from firstalarm.replay.cells import from_numpy, from_texts
 from firstalarm.replay.events import Chunk, Ints, Layout
-from firstalarm.replay.readers.cells import from_numpy, from_texts
 from firstalarm.replay.readers.columns import end_columns
 from firstalarm.replay.units import SECOND
 from firstalarm.replay.writers.json_lines import as_bytes, chosen, integers, joined, members, spelt

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.events import Floats, Ints, Layout
-from firstalarm.replay.readers.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.readers.stored import spelling_of
 
 _LARGEST = np.finfo(np.float64).max
