@@ -4,28 +4,25 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from firstalarm.replay.compiling import compiled
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[Any]
 
 # Without reference counting, compiling and passing arrays are both several times quicker.
-_PLAIN = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PLAIN = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Any) -> Any:
     """A loop that Python calls."""
-    try:
-        return njit(cache=True, nogil=True, **_PLAIN)(function)
-    except RuntimeError:
-        # No folder is writable, so it is compiled in each process.
-        return njit(nogil=True, **_PLAIN)(function)
+    return compiled(function, **_PLAIN)
 
 
 def step(function: Any) -> Any:
     """A part that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_PLAIN)(function)
+    return compiled(function, no_cpython_wrapper=True, **_PLAIN)
 
 
 def row_type(names: str) -> np.dtype[Any]:

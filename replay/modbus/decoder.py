@@ -1,7 +1,7 @@
 """The decoder: frames in, events out, with all state kept between calls."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from ipaddress import ip_address
@@ -117,11 +117,9 @@ class Decoder:
             self._ports[port] = 1
         self._hosts = _Hosts()
         self.texts = dict.fromkeys(ADDRESSES, self._hosts.texts)
-        self._spread = Spreader(self.register_map, width)
+        self.spread = Spreader(self.register_map, width)
         self._gas = GasColumns(self.register_map) if self.register_map.gas_columns else None
-        self.layout: Layout = (
-            self._gas.layout if self._gas else replace(self._spread.layout, texts=self.texts)
-        )
+        self.layout: Layout = self._gas.layout if self._gas else replace(self.spread.layout, texts=self.texts)
         self._tally = np.zeros(len(Count), np.int64)
         # The system backs these with memory only as connections come to use them.
         self._keys = np.zeros(CONNECTIONS, np.int64)
@@ -194,8 +192,19 @@ class Decoder:
             assert batch.checks is not None
             chunk.values = self._gas(batch.store, chunk.values, batch.checks)
         else:
-            chunk.values = self._spread(batch.store, chunk.values)
+            chunk.values = self.spread(batch.store, chunk.values)
         return chunk
+
+    def exchanges(self, exchanges: Sequence[tuple[bytes, bytes]], hosts: Floats) -> Chunk:
+        """The events of requests and their replies, from the unit on, untimed. An empty reply is none."""
+        parts = [part for exchange in exchanges for part in exchange]
+        messages, order = np.zeros(len(parts), MESSAGE), np.arange(len(parts))
+        messages["size"] = list(map(len, parts))
+        messages["at"] = messages["size"].cumsum() - messages["size"]
+        messages["reply"], messages["transaction"] = order % 2, self._fed + order // 2
+        self._fed += len(exchanges)
+        messages, store = messages[messages["size"] > 0], np.frombuffer(bytearray().join(parts), np.uint8)
+        return self.events(self.batch_of(store, messages, np.tile(hosts, (len(messages), 1)), None))
 
     def _gathered(self, batches: Iterable[Batch]) -> Chunk:
         if chunks := [self.events(batch) for batch in batches]:

@@ -34,26 +34,26 @@ def _whole(values: Floats, low: float, high: float) -> Floats:
     return np.asarray(np.rint(np.nan_to_num(values).clip(low, high)))
 
 
-def _raw(tag: Tag, values: Floats) -> Bytes:
-    """The bytes of a tag's values, from the most significant."""
+def stored_bytes(tag: Tag, raw: Floats) -> Bytes:
+    """The bytes of a tag's unscaled values, from the most significant."""
     stored = np.dtype(tag.type).newbyteorder(">")
-    raw = (values - tag.offset) / tag.scale
     if stored.kind != "f":
         limits = np.iinfo(stored)
         raw = _whole(raw, limits.min, np.nextafter(float(limits.max), 0))
     with np.errstate(over="ignore"):
-        return raw.astype(stored).view(np.uint8).reshape(len(values), stored.itemsize)
+        return raw.astype(stored).view(np.uint8).reshape(len(raw), stored.itemsize)
 
 
 def _put_tag(payload: Bytes, rows: Ints, position: Ints, tag: Tag, values: Floats) -> None:
+    raw = (values - tag.offset) / tag.scale
     if tag.type != "bool":
-        payload[rows[:, None], 2 * position[:, None] + tag.byte_places] = _raw(tag, values)
+        payload[rows[:, None], 2 * position[:, None] + tag.byte_places] = stored_bytes(tag, raw)
         return
     if tag.bit is None:
         byte, bit = position // 8, position % 8
     else:
         byte, bit = 2 * position + tag.byte_places[tag.bit < 8], np.full(len(rows), tag.bit % 8)
-    is_set = _whole((values - tag.offset) / tag.scale, 0, 1).astype(np.int64)
+    is_set = _whole(raw, 0, 1).astype(np.int64)
     payload[rows, byte] = payload[rows, byte] & ~(1 << bit) | is_set << bit
 
 
