@@ -82,13 +82,7 @@ def read_csv(path: Path, texts: Sequence[str]) -> "pd.DataFrame":
     """Undoes `write_csv`. `texts` are the columns that hold users' text."""
     import pandas as pd
 
-    frame = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(texts, "string"),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-    )
+    frame = pd.read_csv(path, dtype=dict.fromkeys(texts, "string"), keep_default_na=False, na_values=[""])
     return frame.assign(**{name: frame[name].str.removeprefix("'") for name in texts})
 
 

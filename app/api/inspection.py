@@ -37,24 +37,19 @@ class Inspection:
         span = "There is no time, so rows replay in order."
         if self["first_time"]:
             span = f"From {self['first_time']} to {self['last_time']} ({format_seconds(self['duration_s'])})."
+        listings = {
+            f"Features ({len(self['features'])})": self["features"],
+            "Features on request": self["addresses"],
+            "Columns left out (--keep-column adds one)": self["left_out"],
+            "Messages by function code": [f"{code}: {count:,}" for code, count in self["functions"].items()],
+        }
+        skipped = [f"Skipped {count:,}: {cause}." for cause, count in self["skipped"].items()]
         lines = [
             f"{self['path']}: {self['format']}, {counted(self['events'], self['kind'])}, "
             f"{self['benign_events']:,} of them benign.",
             span,
-            f"Features ({len(self['features'])}): {', '.join(self['features'])}",
-            *([f"Features on request: {', '.join(self['addresses'])}"] if self["addresses"] else []),
-            *(
-                [
-                    "Messages by function code: "
-                    + ", ".join(f"{f}: {n:,}" for f, n in self["functions"].items())
-                ]
-                if self["functions"]
-                else []
-            ),
-            *(
-                [f"Skipped {count:,}: {cause}." for cause, count in self["skipped"].items()]
-                or ["Nothing was skipped."]
-            ),
+            *(f"{title}: {', '.join(names)}" for title, names in listings.items() if names),
+            *(skipped or ["Nothing was skipped."]),
             *(f"Note: {cause} ({count:,})." for cause, count in self["notes"].items()),
         ]
         rows = [
@@ -82,14 +77,8 @@ def inspect(capture: Readable, **options: Any) -> Inspection:
     functions: Counter[int] = Counter()
     for chunk in held.chunks(values=False):
         events += np.bincount(chunk.attack - BENIGN, minlength=len(events))
-        functions.update(
-            dict(
-                zip(
-                    *(part.tolist() for part in np.unique(chunk.message // 2, return_counts=True)),
-                    strict=True,
-                )
-            )
-        )
+        codes, counts = np.unique(chunk.message // 2, return_counts=True)
+        functions.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
     found = Episodes.find(held.chunks(values=False), Settings().rules(held.kind, timed).episode_gap)
     episodes = np.bincount(found.attack, minlength=len(held.attacks))
     attacks = [

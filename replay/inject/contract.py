@@ -21,6 +21,8 @@ class Splice:
     in_place: bool = False
     # Added to the events' times, so that many splices can share one donor's events.
     shift: int = 0
+    # Stands for the donor's name, where that depends on the traffic met.
+    donor: str = ""
 
 
 class Donor(Protocol):

@@ -110,7 +110,7 @@ class Planner:
             if len((splice := donor.splice(self._live, at)).events):
                 if self._margin is not None:
                     self._busy |= Spans(np.array([at]), np.array([at + donor.length]))
-                return Injection(attack, donor.name, splice)
+                return Injection(attack, splice.donor or donor.name, splice)
         need = (
             f"quiet replayed time with {format_seconds(margin // SECOND)} to spare on each side"
             if margin
@@ -144,8 +144,9 @@ class Planner:
                 booked += drawn
         for _ in range(ATTEMPTS):
             seeded = [
-                Injection(attack, donor.name, donor.splice(self._live, at))
+                Injection(attack, splice.donor or donor.name, splice)
                 for (attack, donor), at in zip(booked, room.times(), strict=True)
+                for splice in [donor.splice(self._live, at)]
             ]
             if not (empty := [injection for injection in seeded if not len(injection.splice.events)]):
                 break
