@@ -32,7 +32,7 @@ _CONFIG = {
     "axisY": {"labelLimit": 260},
     "legend": {"orient": "top", "title": None, "labelFontSize": 12, "labelLimit": 280, "symbolOpacity": 1},
 }
-PLAIN_NUMBER = "format(datum.value, ',~g')"
+PLAIN_NUMBER = "format(datum.value, abs(datum.value) < 1e8 ? ',.8~g' : '~g')"
 TIP = {"tooltip": {"field": "tip"}}
 
 

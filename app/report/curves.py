@@ -28,7 +28,7 @@ COSTS = {"false_alarms_per_hour": ("False alarms an hour", ""), "fpr": ("False-p
 
 
 def _time_axis(name: str, title: str, longest: float, resolution: float) -> Spec:
-    longest = longest or 10
+    longest = longest or 1
     unit = max(resolution, min(1.0, 10.0 ** math.floor(math.log10(longest) - 1)))
     encoding = charts.stretched(name, title, unit, 0, max(1.2 * longest, 2 * unit))
     ticks = {
@@ -56,7 +56,7 @@ def detection_curve(
     else:
         along = _time_axis("x", "Time since onset", longest, resolution)
     data = []
-    for name, values in latencies.items():
+    for number, (name, values) in enumerate(latencies.items()):
         ordered = np.sort(values)
         found = ordered[np.isfinite(ordered)]
         steps = found[np.linspace(0, len(found) - 1, min(len(found), _STEPS)).round().astype(int)]
@@ -64,12 +64,15 @@ def detection_curve(
             count = int(ordered.searchsorted(x, "right"))
             within = f"{x:,.0f} events" if resolution is None else format_seconds(x, resolution)
             tip = f"{name}\n{count:,} of {len(values):,} episodes within {within}"
-            data.append({"group": name, "x": x, "y": count / len(values), "tip": tip})
+            data.append({"group": name, "x": x, "y": count / len(values), "tip": tip, "total": not number})
     keys = list(latencies)
     colours = (INK, *PALETTE) if total_first else PALETTE
     place = {"x": along, "y": _share_axis("Episodes detected"), "color": charts.coloured(keys, colours)}
-    layers = [
-        {"mark": {"type": "line", "interpolate": "step-after"}, "encoding": place},
+    line = {"type": "line", "interpolate": "step-after", "strokeWidth": 1.5 if total_first else 2}
+    total = {"transform": [{"filter": "datum.total"}], "mark": line | {"strokeWidth": 3}, "encoding": place}
+    layers: list[Spec] = [
+        {"mark": line, "encoding": place},
+        *[total] * total_first,
         {"mark": {"type": "circle", "size": 90, "opacity": 0}, "encoding": place | TIP},
     ]
     return charts.layered(layers, data, 260, keys)
@@ -118,7 +121,11 @@ def tradeoff_curve(
     keys = list(lines)
     place = {"x": along, "y": up, "color": charts.coloured(keys)}
     layers: list[Spec] = [
-        {"mark": "line", "encoding": place | {"order": {"field": "order", "type": "quantitative"}}},
+        # Steps, since a slope would promise points that no threshold gives.
+        {
+            "mark": {"type": "line", "interpolate": "step-before"},
+            "encoding": place | {"order": {"field": "order", "type": "quantitative"}},
+        },
         {"mark": {"type": "circle", "size": 22, "opacity": 1}, "encoding": place | TIP},
         {
             "transform": [{"filter": "datum.used"}],

@@ -1,7 +1,9 @@
 """Charts as SVG and PNG files, drawn without a browser or a network."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import vl_convert
 
@@ -10,13 +12,23 @@ from firstalarm.report.charts import Chart
 # Spans a page of a paper with labels of about 8 points.
 WIDTH = 720
 PIXELS_PER_INCH = 300
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def _drawable(part: Any) -> Any:
+    """With escapes for the characters that SVG cannot hold, on which the renderer aborts the process."""
+    if isinstance(part, dict):
+        return {name: _drawable(value) for name, value in part.items()}
+    if isinstance(part, list | tuple):
+        return list(map(_drawable, part))
+    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], part) if isinstance(part, str) else part
 
 
 def write_figure(chart: Chart, stem: Path, formats: Sequence[str]) -> list[Path]:
     width = max(chart.narrowest, min(WIDTH, chart.widest))
     config = chart.spec["config"]
     legend = config["legend"] | {"columns": max(1, (width - 60) // chart.key_width)}
-    spec = chart.spec | {"width": width, "config": config | {"legend": legend}}
+    spec = _drawable(chart.spec) | {"width": width, "config": config | {"legend": legend}}
     spec["datasets"] = {
         name: [
             dict(zip(columns, row, strict=True))

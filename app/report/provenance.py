@@ -11,7 +11,7 @@ from firstalarm.replay.settings import Settings
 from firstalarm.replay.units import format_seconds
 from firstalarm.report.page import Page
 from firstalarm.report.result_tables import Run, latency, resolution_of
-from firstalarm.report.terminal import percent
+from firstalarm.report.terminal import counted, percent
 
 
 def _parameter(value: Any) -> str:
@@ -82,13 +82,13 @@ def _lane(lane: Mapping[str, Any]) -> dict[str, Any]:
         hours = calibration["quiet_hours"]
         facts["Calibration"] = (
             f"{percent(calibration['fpr'])} of {calibration['benign_events']:,} benign events flagged"
-            + timed * f"; {calibration['false_alarms']:,} false alarms in {hours:.3g} quiet hours"
+            + timed * f"; {counted(calibration['false_alarms'], 'false alarm')} in {hours:.3g} quiet hours"
             + calibration["too_short"] * "; too short for this budget"
         )
     unit = "s" if timed else "rows"
     return facts | {
         "Training": f"{lane['training_events']:,} events, of which {lane['fitted_events']:,} were fitted on"
-        + timed * f"; the replay starts at {lane['replay_start']}",
+        + timed * f"; the replay starts at {lane['replay_start'][:19].replace('T', ' ')} UTC",
         "Episode gap": f"{lane['episode_gap_s']:g} {unit}",
         "Hold-off": f"{lane['hold_off_s']:g} {unit}",
         "Learns in the replay": ", ".join(
@@ -128,7 +128,7 @@ def add_provenance(page: Page, run: Run) -> None:
             f"{name} {_brief(lag)}" for name, lag in lags.items() if lag is not None
         )
         delays["Dropped"] = f"{pacing['dropped']:,} of {pacing['events']:,} events; they count as unflagged"
-        if run["results"]["episodes"]:
+        if run["results"]["episodes"] and "latency_with_lag_median_s" in pacing:
             delays["Median time to detect, with lag"] = latency(
                 pacing["latency_with_lag_median_s"], resolution_of(run)
             )

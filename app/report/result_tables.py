@@ -28,7 +28,8 @@ def latency(seconds: float | None, resolution: float | None) -> str:
 
 
 def _interval(ends: Sequence[float | None] | None, written: Callable[[Any], str]) -> str:
-    return "" if not ends or ends[0] is None else " to ".join(map(written, ends))
+    """Ends that are the same say only that the episodes were alike, not that the figure is certain."""
+    return " to ".join(map(written, ends)) if ends and ends[0] != ends[1] else ""
 
 
 def share_cell(entry: Entry, name: str) -> Cell:

@@ -6,6 +6,7 @@ from typing import Any
 
 from firstalarm.replay.budget import Budget
 from firstalarm.replay.folder import REPORT
+from firstalarm.replay.units import format_seconds
 from firstalarm.report import curves, terminal
 from firstalarm.report import result_tables as tables
 from firstalarm.report.charts import PALETTE
@@ -38,12 +39,16 @@ def _budget(lane: LaneView) -> dict[str, float | None]:
     return {cost: None if part is None else float(part) for cost, part in parts.items()}
 
 
+def _tile(text: str, *notes: str) -> Cell:
+    return Cell(text, "\n".join(filter(None, notes)))
+
+
 def _tiles(lane: LaneView) -> dict[str, Cell]:
     results, budget, tiles = lane.results, _budget(lane), {}
     if results["episodes"]:
-        chance = "" if results["chance"] is None else f"; {percent(results['chance'])} by chance"
-        tiles["Episodes detected"] = Cell(
-            percent(results["detection_rate"]), tables.detected_cell(results).text + chance
+        chance = "" if results["chance"] is None else f"{percent(results['chance'])} by chance"
+        tiles["Episodes detected"] = _tile(
+            percent(results["detection_rate"]), tables.detected_cell(results).text, chance
         )
         if lane.timed:
             median, slow = (
@@ -54,30 +59,26 @@ def _tiles(lane: LaneView) -> dict[str, Cell]:
         tiles["Recall"] = Cell(percent(results["recall"]), f"of {results['attack_events']:,} attack events")
     if lane.timed:
         rate, allowed = results["false_alarms_per_hour"], budget["false_alarms_per_hour"]
-        note = f"{results['false_alarms']:,} in {results['quiet_hours']:,.{1 if results['quiet_hours'] >= 1 else 3}f} quiet hours"
+        note = f"{results['false_alarms']:,} in {format_seconds(3600 * results['quiet_hours'])} of quiet time"
         text = NOTHING if rate is None else f"{rate:,.2f}" if rate >= 0.1 else f"{rate:.2g}"
-        tiles["False alarms an hour"] = Cell(
-            text, note + ("" if allowed is None else f"; budget {allowed:.3g}")
-        )
-    allowed = budget["fpr"]
-    note = f"of {results['benign_events']:,} benign events" + (
-        "" if allowed is None else f"; budget {100 * allowed:g}%"
-    )
-    return tiles | {"False-positive rate": Cell(percent(results["fpr"]), note)}
+        tiles["False alarms an hour"] = _tile(text, note, "" if allowed is None else f"budget {allowed:.3g}")
+    allowed, note = budget["fpr"], f"of {results['benign_events']:,} benign events"
+    limit = "" if allowed is None else f"budget {100 * allowed:g}%"
+    return tiles | {"False-positive rate": _tile(percent(results["fpr"]), note, limit)}
 
 
 def _add_catches(page: Page, run: Run) -> None:
     page.heading("What was caught")
+    page.table(*tables.attack_table(run, tables.main_level(run)))
     page.paragraph(
-        "Small figures are 95% intervals over episodes, given from five distinct episodes up. A miss has "
-        "infinite latency, so a percentile that falls on one is not reached. By chance is the share of "
-        "benign stand-ins that the same flags would hit. A masked episode was first flagged during an "
-        "earlier alarm's hold-off."
+        "Small figures are 95% intervals over episodes; there is none for fewer than five, or where both "
+        "ends are the same. A miss has infinite latency, so a percentile that falls on one is not reached. "
+        "By chance is how often as many benign events get a flag. A masked episode was first flagged "
+        "during an earlier alarm's hold-off."
         + ("evasion" in run["results"])
         * " Events that the attacker had to make harmless count here as unflagged.",
         "small",
     )
-    page.table(*tables.attack_table(run, tables.main_level(run)))
 
 
 def _add_details(page: Page, run: Run) -> None:
@@ -103,12 +104,12 @@ def _add_speed(page: Page, lane: LaneView, suffix: str) -> None:
     episodes, resolution = lane.episodes, lane.facts["resolution_s"]
     latency = episodes.latency if lane.timed else episodes.latency_events
     categories = Counter(episodes.category.tolist())
-    shown = sorted(name for name, _ in categories.most_common(len(PALETTE))) if len(categories) > 1 else []
+    shown = sorted(name for name, count in categories.most_common(len(PALETTE)) if 1 < count < len(episodes))
     groups = {f"All episodes ({len(episodes):,})": latency}
     groups |= {f"{name} ({categories[name]:,})": latency[episodes.category == name] for name in shown}
     caption = "Misses are included, so a line ends at its detection rate."
-    if len(categories) > len(PALETTE):
-        caption += f" The {len(PALETTE)} categories with most episodes have a line of their own."
+    if 0 < len(shown) < len(categories):
+        caption += " Only the categories with most episodes have a line of their own."
     if lane.kind == "flow" and lane.timed:
         caption += " A flow can be scored only once it has ended."
     if resolution and resolution >= 1:
@@ -142,7 +143,9 @@ def _add_tradeoff(page: Page, lane: LaneView, suffix: str) -> None:
                 }
                 if chart := curves.tradeoff_curve(lines, cost, lane.facts["resolution_s"], budget[cost]):
                     caption = (
-                        "No point where it is not reached." if title == "Latency" else "Misses are included."
+                        "A line is absent where its percentile is a miss."
+                        if title == "Latency"
+                        else "Misses are included."
                     )
                     page.chart(chart, f"{title} against {against}", caption, f"{title} by {against}{suffix}")
                 else:
@@ -164,8 +167,15 @@ def build_page(folder: Path, run: Run) -> Page:
         if len(lanes) > 1:
             page.paragraph(f"{lane.kind.capitalize()}s", "small")
         page.tiles(_tiles(lane))
+    if results["detected"] and results["detection_rate"] <= (results["chance"] or 0):
+        page.paragraph(
+            "No more episodes were detected than chance would give, so judge this run by its recall.",
+            "warning",
+        )
     for caveat in terminal.caveats(run):
         page.paragraph(caveat, "warning")
+    for remark in run.get("alerts", {}).get("summary", ()):
+        page.paragraph(remark)
     if results["attacks"]:
         _add_catches(page, run)
     add_harm(page, run)

@@ -1,8 +1,9 @@
 """`signals.parquet`: a few fields around each episode, kept during the replay for the page to draw.
 
-Nothing here looks at a score or a flag, so the file holds for any threshold.
+Which events are kept does not depend on their scores, so the file serves a rescored run too.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.episodes import NO_EPISODE
 from firstalarm.replay.events import Chunk, Columns, Floats, Ints
 from firstalarm.replay.lane import Lane
@@ -74,12 +76,17 @@ class _Keeper:
         self._cutoff = np.inf
         self._counts = np.zeros(0, np.int64)
         self._random = np.random.default_rng(0)
+        # For each episode, the reason for its first flag.
+        self._reasons: dict[int, str | None] = {}
         self._choose(script.roster)
 
     def add(self, chunk: Chunk, scored: Scored) -> None:
         episode = np.where(
             scored.episode == NO_EPISODE, NO_EPISODE, scored.episode - self._script.first_episode
         )
+        hits = np.flatnonzero(scored.flagged & (episode != NO_EPISODE))
+        for row in hits[np.unique(episode[hits], return_index=True)[1]] if len(hits) else ():
+            self._reasons.setdefault(int(episode[row]), scored.reason[row])
         priority = self._random.random(len(chunk))
         self._waiting.append(_Rows(chunk.time, chunk.values, chunk.link, episode, priority))
         self._waiting_rows += len(chunk)
@@ -149,16 +156,23 @@ class _Keeper:
             )
         return oddness
 
-    def _fields(self, attack: str, oddness: Floats) -> list[int]:
-        """What the attack is known to alter or else alters most, then the pressure and the setpoint."""
+    def _blamed(self, episodes: Ints) -> list[str]:
+        """The field that the reasons for these episodes most often begin with, if any does."""
+        reasons = filter(None, map(self._reasons.get, episodes.tolist()))
+        named = (max((n for n in self._names if r.startswith(f"{n} ")), key=len, default="") for r in reasons)
+        return [name for name, _ in Counter(filter(None, named)).most_common(1)]
+
+    def _fields(self, attack: str, oddness: Floats, blamed: list[str]) -> list[int]:
+        """What the attack alters, or alters most; what gave it away; the pressure and the setpoint."""
         dialect, names = self._script.capture.dialect, self._names
         always = [next((n for n in names if word in n.casefold()), None) for word in _ALWAYS_SHOWN]
         shown = [name for name in always if name]
         altered = [name for name in (dialect.targets(attack) if dialect else ()) if name in names]
         # Rounded, so that among fields that differ about equally the earliest wins.
         odd = [names[c] for c in np.argsort(-oddness.round(1), kind="stable") if oddness[c] > 0]
-        odd = [name for name in odd if name not in shown and name != (dialect and dialect.checksum)]
-        return [names.index(n) for n in dict.fromkeys((altered or odd[: _PER_ATTACK - len(shown)]) + shown)]
+        odd = [name for name in odd if name not in (*shown, *blamed, dialect and dialect.checksum)]
+        room = _PER_ATTACK - len({*shown, *blamed})
+        return [names.index(name) for name in dict.fromkeys((altered or odd[:room]) + blamed + shown)]
 
     def series(self) -> list[tuple[tuple[str, str, str], _Rows]]:
         """For each attack and chosen field, the kept events that have the field."""
@@ -174,14 +188,15 @@ class _Keeper:
         for code, (name, oddness) in enumerate(
             zip(names, self._oddness(rows, attack, len(names)), strict=True)
         ):
-            near = Spans.covering(*self._surroundings(self._chosen[codes == code])).contains(rows.time)
+            episodes = self._chosen[codes == code]
+            near = Spans.covering(*self._surroundings(episodes)).contains(rows.time)
             around = rows[near | (attack == code)]
             around.episode = np.where(code_of[around.episode] == code, around.episode, NO_EPISODE)
             own = around.episode != NO_EPISODE
             # Another device's readings would pass for this one's.
             if kind == "packet" and ((same := np.isin(around.link, around.link[own])) & ~own).any():
                 around = around[same]
-            for column in self._fields(name, oddness):
+            for column in self._fields(name, oddness, self._blamed(episodes)):
                 one = _Rows(
                     around.time, around.values[:, column], around.link, around.episode, around.priority
                 )
@@ -207,15 +222,16 @@ class SignalWatcher:
         chosen = _lowest(rows.priority, MAX_POINTS)
         number = np.repeat(np.arange(len(series)), [len(rows) for _, rows in series])[chosen]
         names = {
-            column: pa.array([key[place] for key, _ in series]).dictionary_encode().take(number)
+            column: from_texts([key[place] for key, _ in series]).dictionary_encode().take(from_numpy(number))
             for place, column in enumerate(("kind", "attack", "signal"))
         }
-        time = pa.array(rows.time[chosen], pa.timestamp("ns", "UTC"))
-        table = pa.table(
-            names | {"time": time, "value": rows.values[chosen], "own": rows.episode[chosen] != NO_EPISODE}
-        )
+        points = {
+            "time": from_numpy(rows.time[chosen]).view(pa.timestamp("ns", "UTC")),
+            "value": from_numpy(rows.values[chosen]),
+            "own": from_numpy(rows.episode[chosen] != NO_EPISODE),
+        }
         pq.write_table(
-            table,
+            pa.table(names | points),
             folder / SIGNALS,
             use_dictionary=list(names),
             column_encoding={"time": "DELTA_BINARY_PACKED"},
@@ -228,7 +244,7 @@ def read_signals(folder: Path, kind: str) -> tuple[list[dict[str, Any]], dict[st
         return [], {}
     table = pq.ParquetFile(folder / SIGNALS).read().combine_chunks()
     names = [table[name].combine_chunks() for name in ("kind", "attack", "signal")]
-    codes = np.array([column.indices.to_numpy() for column in names])
+    codes = np.array([to_numpy(column.indices) for column in names])
     texts = [column.dictionary.to_pylist() for column in names]
     rows = np.flatnonzero(np.array([text == kind for text in texts[0]], bool)[codes[0]])
     codes = codes[:, rows]
@@ -244,4 +260,4 @@ def read_signals(folder: Path, kind: str) -> tuple[list[dict[str, Any]], dict[st
     ]
     columns = {name: table[name].combine_chunks() for name in ("value", "own")}
     columns["time"] = table["time"].combine_chunks().cast(pa.int64())
-    return series, {name: column.to_numpy(zero_copy_only=False)[rows] for name, column in columns.items()}
+    return series, {name: to_numpy(column)[rows] for name, column in columns.items()}

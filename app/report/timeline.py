@@ -79,7 +79,6 @@ def timeline_chart(lane: LaneView) -> Chart:
     y = _score_axis(heights, threshold)
     when = "utcFormat(datum.at, '%Y-%m-%d %H:%M:%S')" if lane.timed else "'row ' + format(datum.at, ',d')"
     column = {"calculate": f"floor((datum.x - from) / (to - from) * {_COLUMNS})", "as": "column"}
-    middle, at = {"op": "mean", "field": "x", "as": "x"}, {"calculate": "datum.x", "as": "at"}
     strips = list(_STRIPS)[: 4 if lane.timed else 2]
 
     def strip(number: str, offset: int = 0) -> Spec:
@@ -111,10 +110,11 @@ def timeline_chart(lane: LaneView) -> Chart:
             "transform": [
                 column,
                 {
-                    "aggregate": [middle, {"op": "max", "field": "score", "as": "score"}],
+                    "aggregate": [{"op": "argmax", "field": "score", "as": "top"}],
                     "groupby": ["column", "attack"],
                 },
-                at,
+                {"calculate": "datum.top.x", "as": "at"},
+                {"calculate": "datum.top.score", "as": "score"},
                 {"calculate": f"{keys}[+datum.attack]", "as": "group"},
                 {
                     "calculate": f"{when} + '\\n' + datum.group + ', score ' + format(datum.score, '.5~g')",
@@ -162,8 +162,8 @@ def timeline_chart(lane: LaneView) -> Chart:
         datasets["alarms"] = {"x": lane.along(alarms.time), "false": alarms.special}
         transform = [
             column,
-            {"aggregate": [middle], "groupby": ["column", "false"]},
-            at,
+            {"aggregate": [{"op": "min", "field": "x", "as": "x"}], "groupby": ["column", "false"]},
+            {"calculate": "datum.x", "as": "at"},
             {"calculate": "2 + datum['false']", "as": "strip"},
             {"calculate": when, "as": "tip"},
         ]

@@ -175,7 +175,8 @@ function wire(lane) {
     choose(offered[0]);
   };
   offer();
-  choose(episodes.find((episode) => episode.flagged) ?? episodes[0], false);
+  const [start] = pageData.charts[lane.timeline].window;
+  choose(episodes.find((episode) => episode.flagged && episode.window[0] > start) ?? episodes[0], false);
 }
 
 pageData.scripts["timeline.js"].forEach(wire);
