@@ -142,6 +142,13 @@ def _scale_of(numbers: Floats) -> tuple[float, float, float]:
     return median, unit, float(np.arcsinh((numbers - median) / unit).std())
 
 
+def distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
+    """The distinct rows, and each row's place among them. Polling repeats itself."""
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    distinct, places = np.unique(as_bytes, return_inverse=True)
+    return distinct.view(rows.dtype).reshape(-1, rows.shape[1]), places
+
+
 class Encoded(Detector):
     """A detector whose rows come from an `Encoder`."""
 

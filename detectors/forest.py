@@ -5,35 +5,44 @@ from typing import Any
 
 import numpy as np
 
+from firstalarm.detectors.encoding import distinct_rows
 from firstalarm.replay.compiling import compiled
-from firstalarm.replay.events import Floats
+from firstalarm.replay.events import Floats, Ints
 
-_NODE = np.dtype([("threshold", "f4"), ("feature", "u4"), ("children", "u4", 2)])
-# This many rows descend a tree together, so that none waits for its own memory read.
+# This many rows descend a tree together, a level at a time, so that none waits for its own memory read.
 _ABREAST = 256
+# Rows that have reached their leaf are set aside after this many levels.
+_LEVELS = 5
 
 
 @compiled
-def _sum_leaves(nodes: Any, values: Floats, roots: Any, rows: Floats, totals: Floats) -> None:
+def _sum_leaves(
+    thresholds: Floats, features: Ints, children: Ints, values: Floats, roots: Ints, rows: Floats
+) -> Floats:
+    """Node n has the children 2n and 2n + 1 of `children`. Unsigned indices spare the test for negatives."""
+    totals, cells = np.zeros(len(rows)), rows.ravel()
+    width, two = np.uint64(rows.shape[1]), np.uint64(2)
     at, who = np.empty(_ABREAST, np.uint32), np.empty(_ABREAST, np.uint32)
-    for first in range(0, len(rows), _ABREAST):
-        count = min(_ABREAST, len(rows) - first)
-        for root in roots:
-            for row in range(count):
-                at[row], who[row] = root, first + row
-            moving = count
+    for root in roots:
+        for first in range(0, len(rows), _ABREAST):
+            moving = min(_ABREAST, len(rows) - first)
+            for lane in range(moving):
+                at[lane], who[lane] = root, first + lane
             while moving:
-                kept = np.uint32(0)
+                # A leaf is its own child, so a spare step does no harm.
+                for _ in range(_LEVELS):
+                    for lane in range(moving):
+                        here = at[lane]
+                        right = cells[who[lane] * width + features[here]] > thresholds[here]
+                        at[lane] = children[two * here + np.uint64(right)]
+                kept = np.uint64(0)
                 for lane in range(moving):
                     row, here = who[lane], at[lane]
-                    # A leaf is its own child, so a spare step does no harm.
-                    for _ in range(3):
-                        node = nodes[here]
-                        here = node.children[np.uint8(rows[row, node.feature] > node.threshold)]
                     totals[row] += values[here]
                     at[kept], who[kept] = here, row
-                    kept += np.uint32(nodes[here].children[0] != here)
+                    kept += np.uint64(children[two * here] != here)
                 moving = np.int64(kept)
+    return totals
 
 
 class Forest:
@@ -41,18 +50,19 @@ class Forest:
 
     def __init__(self, trees: Sequence[Any], values: Sequence[Floats], features: Sequence[Any]) -> None:
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
-        self._roots = starts[:-1].astype(np.uint32)
-        self._nodes, self._values = np.zeros(starts[-1], _NODE), np.zeros(starts[-1])
+        self._roots, self._isolating = starts[:-1].astype(np.uint32), 0.0
+        # scikit-learn compares float32 values with float64 thresholds: round these down.
+        exact = np.concatenate([tree.threshold for tree in trees])
+        near = exact.astype(np.float32)
+        self._thresholds = np.where(near > exact, np.nextafter(near, -np.inf), near)
+        self._features, self._values = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1])
+        self._children = np.arange(starts[-1], dtype=np.uint32).repeat(2)
         for tree, value, columns, start in zip(trees, values, features, starts, strict=False):
-            own, leaf = np.arange(tree.node_count), tree.children_left < 0
-            nodes = self._nodes[start : start + tree.node_count]
-            # scikit-learn compares float32 values with float64 thresholds: round these down.
-            near = tree.threshold.astype(np.float32)
-            nodes["threshold"] = np.where(near > tree.threshold, np.nextafter(near, -np.inf), near)
-            nodes["feature"] = columns[np.where(leaf, 0, tree.feature)]
-            nodes["children"] = start + np.where(leaf, own, [tree.children_left, tree.children_right]).T
-            self._values[start + own[leaf]] = value[leaf]
-        self._isolating = 0.0
+            forks, leaves = np.flatnonzero(tree.children_left >= 0), np.flatnonzero(tree.children_left < 0)
+            self._features[start + forks] = columns[tree.feature[forks]]
+            self._children[2 * (start + forks)] = start + tree.children_left[forks]
+            self._children[2 * (start + forks) + 1] = start + tree.children_right[forks]
+            self._values[start + leaves] = value[leaves]
 
     @classmethod
     def of(cls, model: Any) -> "Forest | None":
@@ -75,9 +85,9 @@ class Forest:
 
     def score(self, rows: Floats) -> Floats:
         """The share of votes for an attack, or an isolation forest's anomaly score."""
-        totals = np.zeros(len(rows))
-        _sum_leaves(self._nodes, self._values, self._roots, np.array(rows, np.float32, order="C"), totals)
-        totals /= len(self._roots)
+        distinct, places = distinct_rows(rows.astype(np.float32))
+        nodes = self._thresholds, self._features, self._children, self._values
+        totals = _sum_leaves(*nodes, self._roots, distinct)[places] / len(self._roots)
         return np.exp2(-totals / self._isolating) if self._isolating else totals
 
 

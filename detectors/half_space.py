@@ -12,6 +12,8 @@ from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Bools, Events, Floats
 
 MAX_LEAVES = 2**22
+# The trees reach beyond the training range by this share of it, and cut no nearer to an edge than `_PADDING`.
+_MARGIN = 0.25
 _PADDING = 0.15
 
 
@@ -67,7 +69,8 @@ class HalfSpaceTrees(Blockwise):
         self.n_trees, self.height = whole_number("n_trees", n_trees), whole_number("height", height, most=20)
         if n_trees << height > MAX_LEAVES:
             raise InputError(f"{n_trees} trees of height {height} pass the limit of {MAX_LEAVES:,} leaves.")
-        self.encoder, self.seed = Encoder(), seed
+        # A value carried forward would make the benign packets after an odd one look odd too.
+        self.encoder, self.seed = Encoder(absent="median"), seed
         self.learn_in_blocks(whole_number("window_size", window_size))
         self._scores = np.zeros(n_trees << height)
 
@@ -78,7 +81,7 @@ class HalfSpaceTrees(Blockwise):
         low, high = (
             (rows.min(axis=0), rows.max(axis=0)) if len(rows) else np.outer([-8, 8], np.ones(rows.shape[1]))
         )
-        margin = np.where(high > low, (high - low) * MARGIN, 1)
+        margin = np.where(high > low, (high - low) * _MARGIN, 1)
         self._grow(low - margin, high + margin)
         if len(rows):
             self.update(_descend(rows[-self.block :], self._features, self._thresholds), np.empty(0, bool))
@@ -107,6 +110,3 @@ class HalfSpaceTrees(Blockwise):
 
     def score(self, rows: Rows) -> Floats:
         return np.asarray(self._scores.take(rows).sum(axis=1) / self.n_trees)
-
-
-MARGIN = 0.25

@@ -48,7 +48,9 @@ class Blueprint:
         prefix, colon, text = self.given.partition(":")
         if colon and prefix in PREFIXES:
             return own(PREFIXES[prefix]), (text,), params
-        if (path := self.folder / self.given).suffix != ".py" and os.path.isfile(path):  # noqa: PTH113
+        # Unlike Path's methods, these take any text without raising.
+        path = self.folder / os.path.expanduser(self.given)  # noqa: PTH111
+        if path.suffix != ".py" and os.path.isfile(path):  # noqa: PTH113
             return Saved(path, self.given, params), (), {}
         if colon or self.given.endswith(".py"):
             return find(self.given, self.folder), (), params
@@ -117,7 +119,8 @@ def resolve(detector: Any, params: Mapping[str, Any] | None = None, seed: int = 
         detector = os.fspath(detector)
     blueprint = Blueprint(_name_of(detector), detector, dict(params or {}), seed, Path.cwd())
     # Mistakes show before a capture is read. A user's class is not started just to find out.
-    blueprint.make().close() if blueprint.name in BUILT_IN and isinstance(
-        detector, str
-    ) else blueprint.target()
+    if isinstance(detector, str) and detector in BUILT_IN:
+        blueprint.make().close()
+    else:
+        blueprint.target()
     return blueprint

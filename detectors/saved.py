@@ -5,6 +5,7 @@ import json
 import pickle
 import sys
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from firstalarm import __version__
+from firstalarm.detectors.adapt import own
 from firstalarm.detectors.importing import is_users
 from firstalarm.detectors.storing import NotPlainDataError, Packer, Unpacker
 from firstalarm.replay.capture import Capture
@@ -32,9 +34,12 @@ MAX_BYTES = 4 * 2**30
 class Snapshot:
     """A lane's detector as it stands, ready to be written."""
 
-    def __init__(self, lane: Lane) -> None:
-        detector, layout = lane.detector, lane.script.view.layout
+    def __init__(self, lane: Lane, train: str | None) -> None:
+        detector, layout, capture = lane.detector, lane.script.view.layout, lane.script.capture
+        # For each file's SHA-256, the --train that says which part of it the detector has seen.
+        trained_with = {source.sha256: train or capture.default_train for source in capture.inputs}
         if isinstance(detector, Restored):
+            trained_with = detector.trained_with | (trained_with if lane.script.periods.train_end else {})
             detector, layout = detector.inner, detector.layout
         self.kind = layout.kind
         self.facts = {
@@ -42,11 +47,14 @@ class Snapshot:
             "texts": {name: list(texts.items()) for name, texts in layout.texts.items()},
             "threshold": lane.threshold,
             "trained_on": dict(+lane.seen),
+            "trained_with": trained_with,
             "code": None,
         }
         try:
             packer = Packer()
             self.files = {"state.json": json.dumps(packer.pack(detector)).encode()}
+            # What would be refused on loading is better found now.
+            Unpacker(packer.arrays).unpack(json.loads(self.files["state.json"]))
             for number, array in enumerate(packer.arrays):
                 np.save(buffer := io.BytesIO(), array, allow_pickle=False)
                 self.files[f"{number}.npy"] = buffer.getvalue()
@@ -60,15 +68,17 @@ def _pickled(detector: Detector) -> bytes:
     """With the source of the user's own files, so that it loads where they are not."""
     import cloudpickle
 
-    own = {module for name, module in list(sys.modules.items()) if is_users(name) and name == module.__name__}
-    for module in own:
+    users = {
+        module for name, module in list(sys.modules.items()) if is_users(name) and name == module.__name__
+    }
+    for module in users:
         cloudpickle.register_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(detector))
     except Exception as error:
         raise InputError(f"--save-detector: this detector cannot be saved: {describe(error)}") from error
     finally:
-        for module in own:
+        for module in users:
             cloudpickle.unregister_pickle_by_value(module)
 
 
@@ -134,8 +144,16 @@ class Saved:
         return self.layouts[kind]
 
     def settle(self, settings: Settings, captures: Sequence[Capture]) -> Settings:
-        """It keeps its features and, without a --budget, its threshold: it needs no training period."""
+        """It keeps its features and, without a --budget, its threshold: it needs no training period.
+
+        On the capture that it was fitted on, the replay starts where its training ended.
+        """
         kinds = {capture.kind for capture in captures}
+        for capture in captures:
+            self._layout(capture.kind)
+            for source in capture.inputs:
+                earlier = self._lanes[capture.kind]["trained_with"].get(source.sha256)
+                settings = replace(settings, train=settings.train or earlier)
         if not settings.features:
             offered = {name for capture in captures for name in capture.layout.features}
             features = [
@@ -165,14 +183,25 @@ class Saved:
                 inner = Unpacker(arrays).unpack(json.loads(archive.read(f"{kind}/state.json")))
             inner.reset()
             wrapper = _RestoredRecords if isinstance(inner, RecordDetector) else Restored
-            return wrapper(inner, layout, lane["trained_on"])
+            return wrapper(inner, layout, lane["trained_on"], lane["trained_with"])
+
+
+def trained_on(detector: Detector) -> Counter[str]:
+    """How many events of each attack a saved detector, or an ensemble's saved members, were fitted on."""
+    if isinstance(detector, Restored):
+        return Counter(detector.trained_on)
+    return sum(
+        map(trained_on, detector.members if isinstance(detector, own("ensemble:Ensemble")) else ()), Counter()
+    )
 
 
 class Restored(Detector):
     """A fitted detector, given the features that it knows by name. It is not fitted again."""
 
-    def __init__(self, inner: Detector, layout: Layout, trained_on: Mapping[str, int]) -> None:
-        self.inner, self.layout, self.trained_on = inner, layout, trained_on
+    def __init__(
+        self, inner: Detector, layout: Layout, trained_on: Mapping[str, int], trained_with: dict[str, str]
+    ) -> None:
+        self.inner, self.layout, self.trained_on, self.trained_with = inner, layout, trained_on, trained_with
         self.learns, self.learns_labels = inner.learns, inner.learns_labels
         self._texts_from: Layout | None = None
 

@@ -73,6 +73,17 @@ def _model_class(name: str) -> Any:
     return found
 
 
+def _vet(made: Any) -> None:
+    """Refuse attributes through which a library would later load a file or call a constructor."""
+    attributes = getattr(made, "__dict__", {})
+    if attributes.get("memory") is not None and _name_of(type(made)).startswith("sklearn."):
+        raise NotPlainDataError("a model with a cache of pickles")
+    for name, value in attributes.items():
+        # Cloning calls an object's class with whatever these return, and an ensemble's constructor imports.
+        if re.search("get_params|clone", str(name)) and callable(value):
+            raise NotPlainDataError(f"a stand-in for the method {name}")
+
+
 class Packer:
     """`pack` gives JSON in which a list is [kind, ...]. Arrays are collected in `arrays`."""
 
@@ -200,8 +211,6 @@ class Unpacker:
         return legacy
 
     def _fill(self, made: Any, state: Any, items: list[Any], pairs: list[Any]) -> None:
-        if isinstance(state, dict) and state.get("memory") is not None and "steps" in state:
-            raise NotPlainDataError("a pipeline with a cache of pickles")
         if state is not None and hasattr(type(made), "__setstate__"):
             type(made).__setstate__(made, state)
         elif state is not None:
@@ -212,6 +221,7 @@ class Unpacker:
                 if name.startswith("__"):
                     raise NotPlainDataError(name)
                 object.__setattr__(made, name, value)
+        _vet(made)
         for item in items:
             type(made).append(made, self.unpack(item))
         for key, value in map(self._all, pairs):

@@ -10,6 +10,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.svm import SVC
 
 from firstalarm.detectors.blocks import whole_number
+from firstalarm.detectors.encoding import distinct_rows
 from firstalarm.replay.events import Floats
 
 _ROWS_AT_ONCE = 4096
@@ -35,12 +36,10 @@ class Svm(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, y, totals = np.unique(y, return_inverse=True, return_counts=True)
-        # Polling repeats itself, and equal rows count as one heavier row.
-        table = np.ascontiguousarray(np.c_[X, y], np.float64)
-        as_bytes = table.view(f"V{table.shape[1] * 8}").ravel()
-        _, firsts, repeats = np.unique(as_bytes, return_index=True, return_counts=True)
-        rows, labels = table[firsts, :-1], y[firsts]
-        weights = repeats * (len(y) / 2 / totals)[labels]
+        # Equal rows count as one heavier row.
+        table, places = distinct_rows(np.c_[X, y].astype(np.float64))
+        rows, labels = np.ascontiguousarray(table[:, :-1]), table[:, -1].astype(np.intp)
+        weights = np.bincount(places) * (len(y) / 2 / totals)[labels]
         if self.exact:
             self.exact_ = SVC(C=self.C, gamma=self.gamma, cache_size=1000).fit(rows, labels, weights)
             return self

@@ -95,13 +95,17 @@ def _margin(distinct: Floats, visits: Ints, early: Floats) -> float:
     return float(max(abs(distinct[min(_TAIL, len(distinct) // 2)] - distinct[0]), growth))
 
 
-def _closed_set(series: Series, column_visits: tuple[Floats, Ints]) -> Floats | None:
-    """Its own values, or else those of its column in all kinds, as for a checksum, if no more will come."""
+def _closed_set(series: Series, column_visits: tuple[Floats, Ints]) -> tuple[Floats, int] | None:
+    """Its own values, or else those of its column in all kinds, as for a checksum, if no more will come.
+
+    With them, how many of its values came only once.
+    """
     distinct, visits = series.visits
     if visits.sum() >= _FEWEST_VISITS:
         for values, counts in (series.visits, column_visits):
-            if (counts[values.searchsorted(distinct)] == 1).sum() <= _UNSEEN_VALUES * visits.sum():
-                return values
+            rare = int((counts[values.searchsorted(distinct)] == 1).sum())
+            if rare <= _UNSEEN_VALUES * visits.sum():
+                return values, rare
     return None
 
 
@@ -131,7 +135,10 @@ def learn_field(
         field["origin"], field["step"], field["tolerance"] = points
     # A set that fills its grid says no more than the grid does.
     fills_grid = points is not None and 2 * len(distinct) * points[1] > distinct[-1] - distinct[0]
-    if not fills_grid and (values := _closed_set(series, column_visits)) is not None:
+    if not fills_grid and (closed := _closed_set(series, column_visits)):
+        values, rare = closed
+        # Each value that came only once makes one more likelier. Calibration then gives this cue up first.
+        field["set_evidence"] = field["evidence"] / (1 + rare)
         field["first"], field["last"] = pool.add(values)
         field["low"], field["high"] = min(field["low"], values[0]), max(field["high"], values[-1])
 

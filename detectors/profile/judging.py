@@ -78,7 +78,7 @@ def _novelty(field: Any, value: float, place: int) -> tuple[float, int]:
         return (field.evidence + 2) * np.sqrt(share), Cue.RANGE.value
     if field.seen_low < value < field.seen_high:
         if place < 0 and field.last > field.first:
-            return field.evidence, Cue.VALUE.value
+            return field.set_evidence, Cue.VALUE.value
         steps = (value - field.origin) / field.step if field.step else 0.0
         if abs(steps - np.rint(steps)) * field.step > field.tolerance:
             return field.evidence, Cue.GRID.value

@@ -52,6 +52,7 @@ class MessageProfile(Tables):
             columns = np.flatnonzero(~np.isnan(events.values[rows[0]]))
             by_column = np.ascontiguousarray(events.values[np.ix_(rows, columns)].T).clip(-_LARGEST, _LARGEST)
             fields.append(own := plain_fields(columns, by_column))
+            own["kind"] = kind
             early, moving = rows <= np.median(rows), np.flatnonzero(own["low"] < own["high"]).tolist()
             varying[kind] = {count + row: Series(by_column[row], follows, early) for row in moving}
             node["first"], node["last"] = count, (count := count + len(columns))

@@ -1,7 +1,10 @@
 """A verdict on a message, in plain words."""
 
+import numpy as np
+
 from firstalarm.detectors.profile.tables import CUE, PRESENCE, Cue, Tables
 from firstalarm.replay.events import Floats, Layout
+from firstalarm.replay.modbus.names import naming
 from firstalarm.replay.units import SECOND, format_seconds
 
 _LISTED = 6
@@ -24,17 +27,29 @@ def normal_range(layout: Layout, column: int, low: float, high: float) -> str:
     return f"normal {spelt(layout, column, low)} to {spelt(layout, column, high)}"
 
 
+def _name(profile: Tables, row: int) -> str:
+    """A field's name: for a Modbus value its register, if all messages of the kind agree on that."""
+    layout, column = profile.layout, profile.fields["column"][row]
+    if modbus := naming(layout):
+        node = profile.nodes[profile.fields["kind"][row]]
+        own, constants = profile.fields[node["first"] : node["last"]], np.full(len(layout.features), np.nan)
+        constants[own["column"]] = np.where(own["seen_low"] == own["seen_high"], own["seen_low"], np.nan)
+        if not np.isnan(constants[modbus.header_columns]).any():
+            return modbus.name(constants, column)
+    return str(layout.features[column])
+
+
 def _about_kind(profile: Tables, cue: Cue, subject: int, value: float) -> str:
     node, layout = profile.nodes[subject], profile.layout
     if cue == Cue.FLOOD:
         return f"a flood of a message that normally comes every {format_seconds(node['period'] / SECOND)}"
     if cue == Cue.STATES:
         parts = []
-        for field in profile.fields[node["first"] : node["last"]]:
+        for row, field in enumerate(profile.fields[node["first"] : node["last"]], node["first"]):
             if field["radix"]:
                 values = profile.pool[field["first"] : field["last"]]
                 own = values[int(value) // field["radix"] % len(values)]
-                parts.append(f"{layout.features[field['column']]} {spelt(layout, field['column'], own)}")
+                parts.append(f"{_name(profile, row)} {spelt(layout, field['column'], own)}")
         return ", ".join(parts) + ": never seen together"
     column, known = node["column"], profile.pool[node["first"] : node["last"]]
     if column == PRESENCE:
@@ -47,8 +62,7 @@ def _about_kind(profile: Tables, cue: Cue, subject: int, value: float) -> str:
 def _about_field(profile: Tables, cue: Cue, subject: int) -> tuple[int, str, str]:
     """The column, and the words before and after its value."""
     field, layout = profile.fields[subject], profile.layout
-    column = int(field["column"])
-    name = layout.features[column]
+    column, name = int(field["column"]), _name(profile, subject)
     if cue == Cue.JUMP:
         return column, f"{name} jumped by ", f", normal at most {field['jump_peak']:.6g}"
     return (

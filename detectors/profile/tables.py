@@ -37,10 +37,13 @@ NODE = np.dtype(
 
 FIELD = np.dtype(
     [
-        ("column", np.int64),
+        *((name, np.int64) for name in ("kind", "column")),
         # Its closed set of values in the pool, if it has one, and its weight in the code of a combination.
         *((name, np.int64) for name in ("first", "last", "radix")),
-        *((name, np.float64) for name in ("seen_low", "seen_high", "low", "high", "evidence")),
+        *(
+            (name, np.float64)
+            for name in ("seen_low", "seen_high", "low", "high", "evidence", "set_evidence")
+        ),
         *((name, np.float64) for name in ("origin", "step", "tolerance")),
         # What a change adds to the field's restlessness, and what a repeat takes away.
         *((name, np.float64) for name in ("change_gain", "repeat_loss")),

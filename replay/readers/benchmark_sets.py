@@ -88,10 +88,6 @@ class NslKdd(_FlowSet):
         known = set(map(plain_name, _KDD_COLUMNS.split()))
         self.features = {name: name for name in self.features if plain_name(name) in known}
 
-    def meaning(self, label: str, category: str = "") -> Attack | None:
-        # KDD Cup 1999, which has the same columns, ends each label with a full stop.
-        return super().meaning(label.rstrip("."))
-
     def attack(self, label: str, category: str) -> Attack:
         return Attack(label, _KDD_CATEGORY.get(label.lower(), label))
 

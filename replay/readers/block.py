@@ -1,6 +1,7 @@
 """A block of rows from a table, and reading its cells as numbers or text."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -31,6 +32,11 @@ _GROUPED = {
 def plain_name(name: str) -> str:
     """A column name without what people change when they retype it: case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _tidied(text: str) -> str:
+    """One spelling for texts that look the same: whatever the spacing, padding or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", " ").split())
 
 
 def is_text(column: pa.Array) -> bool:
@@ -188,4 +194,4 @@ class Block:
             pc.coalesce(column, from_texts([""])[0]) if column.null_count else column
         ).dictionary_encode()
         texts = encoded.dictionary.to_pylist()
-        return to_numpy(encoded.indices), texts if exact else [" ".join(text.split()) for text in texts]
+        return to_numpy(encoded.indices), texts if exact else list(map(_tidied, texts))

@@ -53,6 +53,17 @@ def _whole_lines(stream: IO[bytes], header: Header, file: str) -> Iterator[bytes
         yield rest
 
 
+def _check_last_word(block: Block, before: Block) -> None:
+    """A file cut off in its last cell would turn BENIGN into an attack named BEN."""
+    name = block.table.column_names[-1]
+    index, words = block.texts(name)
+    word, known = words[index[-1]], before.texts(name)[1]
+    if word not in known and (whole := next((one for one in known if one.startswith(word)), None)):
+        block.fail(
+            len(block) - 1, name, f"is the start of {whole!r}. The file looks truncated; if not, end the line"
+        )
+
+
 class DelimitedReader:
     """Yields the blocks of one file. Columns in `numeric` are parsed as numbers where that is safe."""
 
@@ -79,6 +90,7 @@ class DelimitedReader:
             pyarrow.csv.ConvertOptions(
                 column_types={name: pa.float64() if name in numeric else pa.string() for name in names},
                 null_values=ABSENT,
+                decimal_point=self._spelling.decimal_mark or ".",
             ),
         )
 
@@ -116,7 +128,7 @@ class DelimitedReader:
         """The rows, their line numbers, and how many lines they took."""
         quoted = self._header.quote.encode() in data
         lines = len(data.splitlines()) if quoted else None
-        for numeric in [self.numeric, ()] if self.numeric and self._spelling.decimal_mark != "," else [()]:
+        for numeric in [self.numeric, ()] if self.numeric else [()]:
             try:
                 table = self._parse(data, numeric)
             except pa.ArrowInvalid:
@@ -165,8 +177,10 @@ class DelimitedReader:
         with self._member.open() as stream, ThreadPoolExecutor(1) as reader:
             pieces = _whole_lines(stream, self._header, self._member.name)
             # The next piece is decompressed while this one is parsed.
-            ahead = reader.submit(next, pieces, b"")
+            ahead, before = reader.submit(next, pieces, b""), None
             while data := ahead.result():
                 ahead = reader.submit(next, pieces, b"")
                 if len(block := self._block(data)):
-                    yield block
+                    if before and data[-1:].isalpha():
+                        _check_last_word(block, before)
+                    yield (before := block)

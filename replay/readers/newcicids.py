@@ -6,12 +6,10 @@ from firstalarm.replay.capture import Capture
 from firstalarm.replay.events import BENIGN, Ints
 from firstalarm.replay.readers.block import Block
 from firstalarm.replay.readers.cicflowmeter import CicFlowMeter
-from firstalarm.replay.readers.flow_names import FLOW_FEATURES, TIME_FEATURES
+from firstalarm.replay.readers.flow_names import FLOW_FEATURES
 from firstalarm.replay.readers.table_options import TableOptions
 from firstalarm.replay.readers.times import read_times
 from firstalarm.replay.units import DAY, format_time
-
-__all__ = ["TIME_FEATURES", "NewCicids"]
 
 
 class NewCicids(CicFlowMeter):
@@ -33,10 +31,7 @@ class NewCicids(CicFlowMeter):
         """It is published with ISO dates, so any other order is a spreadsheet's and unknown."""
 
     def starts(self, block: Block, column: str) -> Ints:
-        start = read_times(block, column)
-        if start.max() < DAY:
-            block.fail(0, column, "is a spreadsheet's day number, not a time. Save the column as ISO 8601")
-        return start
+        return read_times(block, column)
 
     def finish(self, capture: Capture) -> Capture:
         capture = super().finish(capture)

@@ -13,8 +13,8 @@ from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints
 from firstalarm.replay.readers import columns
 from firstalarm.replay.readers.block import ABSENT, Block, plain_name
 from firstalarm.replay.readers.recipe import Recipe, attack_codes
-from firstalarm.replay.readers.table_options import TableOptions
-from firstalarm.replay.readers.times import is_clock_only, read_times
+from firstalarm.replay.readers.table_options import NANOSECONDS, TableOptions
+from firstalarm.replay.readers.times import is_clock_only, may_be_day_numbers, read_times
 from firstalarm.replay.units import LONGEST, SECOND
 
 _BENIGN = {
@@ -29,15 +29,20 @@ _BENIGN = {
 }
 # Labels that say that a row is an attack, and not which.
 _JUST_ATTACK = {"1", "true", "yes", "attack", "anomaly", "malicious"}
-_NANOSECONDS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
-_DURATION = re.compile(
-    r"(?:flow)?dur(?:ation)?(?:(ms|milli)|(us|μs|micro)|(ns|nano)|s)?(?:sec|secs|seconds)?"
-)
+_UNIT = r"(?:(ms|milli)|(us|μs|micro)|(ns|nano)|s)?(?:sec|secs|seconds)?"
+_DURATION = re.compile(r"(?:flow)?dur(?:ation)?" + _UNIT)
+_TIME = re.compile(r"(?:t|ts|time|timestamp|epoch|elapsed)" + _UNIT)
 
 
 def _whole(label: str) -> str:
-    # A column of whole numbers with gaps is often saved as floats.
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
+    # A column of whole numbers with gaps is often saved as floats, and KDD Cup 1999 ends labels with a stop.
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label).rstrip(".")
+
+
+def _named_unit(pattern: re.Pattern[str], column: str) -> int | None:
+    """The nanoseconds in the unit of a column such as `time_ms`."""
+    match = pattern.fullmatch(plain_name(column))
+    return int(SECOND // 1000**match.lastindex) if match and match.lastindex else None
 
 
 class PlainTable(Recipe):
@@ -66,6 +71,8 @@ class PlainTable(Recipe):
             self._time = self._only_time(sample)
         if self._time and is_clock_only(sample, self._time):
             self._date = self.find("date", "day")
+        elif self._time:
+            self._settle_time_unit(sample, self._time, options.time_unit)
         self._label = self._chosen(options.label_column, "--label-column", *self.label_names)
         if self._label is None and options.label_column is None:
             self._check_unlabelled(sample)
@@ -78,7 +85,7 @@ class PlainTable(Recipe):
         )
         if self._duration and self.timed:
             unit = options.duration_unit
-            self._duration_unit = _NANOSECONDS[unit] if unit else self.duration_unit(sample, self._duration)
+            self._duration_unit = NANOSECONDS[unit] if unit else self.duration_unit(sample, self._duration)
         self.truth_columns = {self._time, self._date, self._label, self._category}
         self.features = {}
         self.choose_features(sample)
@@ -103,7 +110,16 @@ class PlainTable(Recipe):
                 f"{self._file}: the columns {', '.join(map(repr, found))} all hold times. "
                 "Name the one at which a row starts with --time-column."
             )
-        return found[0] if found else self.find("date")
+        with_unit = (name for name in self._names if _named_unit(_TIME, name) and name[:4].lower() == "time")
+        return found[0] if found else self.find("date", *with_unit)
+
+    def _settle_time_unit(self, sample: Block, column: str, given: str | None) -> None:
+        if unit := NANOSECONDS[given] if given else _named_unit(_TIME, column):
+            sample.spelling.time_units[column] = unit
+        elif may_be_day_numbers(sample, column):
+            sample.fail(
+                0, column, "could be seconds or a spreadsheet's date. Add --time-unit s or --time-unit days"
+            )
 
     def _check_unlabelled(self, sample: Block) -> None:
         if self.is_flow_set:
@@ -120,8 +136,8 @@ class PlainTable(Recipe):
 
     def duration_unit(self, sample: Block, column: str) -> int:
         """In nanoseconds."""
-        if (match := _DURATION.fullmatch(plain_name(column))) and match.lastindex:
-            return SECOND // 1000**match.lastindex
+        if unit := _named_unit(_DURATION, column):
+            return unit
         if plain_name(column) == "flowduration" and not sample.holds_durations(column):
             raise InputError(
                 f"{self._file}: the column {column!r} is in microseconds in some data sets and in seconds in "

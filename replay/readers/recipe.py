@@ -143,6 +143,7 @@ def reads_as_published(options: TableOptions, time: str, label: str) -> bool:
         and plain_name(options.label_column or label) == plain_name(label)
         and set(options.benign) <= {"0"}
         and options.duration_column is None
+        and options.time_unit in (None, "s")
     )
 
 

@@ -29,7 +29,9 @@ class Model:
     def __init__(self, blueprint: Blueprint, fit: Chunk, calibration: Chunk, design: Design) -> None:
         self._detector = blueprint.make(VIEW.layout)
         if not self._detector.supervised:
-            raise InputError(f"{blueprint.name} learns from no attack, so it cannot be trained adversarially.")
+            raise InputError(
+                f"{blueprint.name} learns from no attack, so it cannot be trained adversarially."
+            )
         with blamed_on_detector("in training"):
             self._detector.fit(ChunkTraining(lambda: fit.pieces(_SCORED_AT_ONCE), VIEW, len(fit)))
             self._detector.reset()
@@ -37,7 +39,9 @@ class Model:
         self._probe.check_repeatable(calibration[:100])
         self.calibration: dict[str, Any] | None = None
         if design.threshold is None:
-            benign = Calibration(calibration.time, self.scores(calibration), np.ones(len(calibration), bool), 0)
+            benign = Calibration(
+                calibration.time, self.scores(calibration), np.ones(len(calibration), bool), 0
+            )
             self.threshold, self.calibration = benign.threshold_for(design.allowed, hold_off=0)
         else:
             self.threshold = design.threshold

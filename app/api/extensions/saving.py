@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,14 @@ class Saving(Extension):
     def prepare(self, experiment: Experiment, described: dict[str, Any]) -> None:
         # It is an output, like --out: repeating the run from its settings must not write it again.
         described.pop("save_detector", None)
-        experiment.stages = [self._before_replay, *experiment.stages]
+        experiment.stages = [partial(self._before_replay, experiment.settings.train), *experiment.stages]
 
-    def _before_replay(self, lane: Lane, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        if isinstance(lane.detector, saved.Restored):
-            lane.seen.update(lane.detector.trained_on)
-            lane.script.held_out = [a for a in lane.script.held_out if a.name not in lane.detector.trained_on]
+    def _before_replay(self, train: str | None, lane: Lane, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        if known := saved.trained_on(lane.detector):
+            lane.seen.update(known)
+            lane.script.held_out = [attack for attack in lane.script.held_out if attack.name not in known]
         if self.save_detector is not None:
-            self._snapshots.append(saved.Snapshot(lane))
+            self._snapshots.append(saved.Snapshot(lane, train))
         return chunks
 
     def finish(self, experiment: Experiment, run: dict[str, Any], folder: Path) -> None:
