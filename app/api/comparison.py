@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from firstalarm.api.captures import Readables, read_all
+from firstalarm.api.study_result import StudyResult
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.engine import no_progress
 from firstalarm.replay.errors import InputError, unknown_name
@@ -34,46 +35,26 @@ MAX_DATASETS = 500
 SETTINGS = tuple(part.name for part in fields(Settings) if part.name not in ("inject", "align"))
 
 
-class Comparison:
-    """`document` is study.json. Each table is the CSV file of the same name."""
-
-    def __init__(self, study: Study, tables: Tables) -> None:
-        self._study, self._tables = study, tables
-        self.folder, self.document, self.failed = study.folder, study.document, study.failed
-
-    def _frame(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(self._tables.flat(name), columns=list(COLUMNS[name]))
-
+class Comparison(StudyResult):
     @property
     def figures(self) -> "pd.DataFrame":
         """A row for each data set and contender."""
-        return self._frame("figures")
+        return self.table("figures")
 
     @property
     def statistics(self) -> "pd.DataFrame":
         """A row for each measure and pair of contenders: the first minus the second."""
-        return self._frame("statistics")
+        return self.table("statistics")
 
     @property
     def importance(self) -> "pd.DataFrame":
         """The global explanations: each feature's mean absolute attribution."""
-        return self._frame("importance")
+        return self.table("importance")
 
     @property
     def explanations(self) -> "pd.DataFrame":
         """The local explanations: the largest attributions of each explained event."""
-        return self._frame("explanations")
-
-    def raise_failures(self) -> None:
-        """An InputError if any cell failed."""
-        self._study.raise_failures()
-
-    def __str__(self) -> str:
-        return as_text(self.document, self._tables)
-
-    __repr__ = __str__
+        return self.table("explanations")
 
 
 def _with_preset(preset: str | None, given: dict[str, Any]) -> dict[str, Any]:
@@ -166,4 +147,5 @@ def study_compare(
             )
             as_page(study.document, tables, stored["environment"]).write(draft / REPORT)
     send_study(study.folder, store)
-    return Comparison(study, tables)
+    flat = {name: (columns, tables.flat(name)) for name, columns in COLUMNS.items()}
+    return Comparison(study, flat, as_text(study.document, tables))

@@ -1,15 +1,16 @@
 """`firstalarm.study_unseen`: how well a detector finds attacks that were left out of its training."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from firstalarm.api.captures import Readables, read_all
+from firstalarm.api.study_result import StudyResult
 from firstalarm.detectors.registry import Blueprint, resolve
 from firstalarm.replay.engine import no_progress
-from firstalarm.replay.errors import InputError, unknown_name
+from firstalarm.replay.errors import InputError
 from firstalarm.replay.folder import REPORT
 from firstalarm.replay.lane import Progress
 from firstalarm.replay.options import sort_options
@@ -22,7 +23,7 @@ from firstalarm.studies.store.document import write_study
 from firstalarm.studies.store.mongo import check_store, send_study
 from firstalarm.studies.unseen import outputs
 from firstalarm.studies.unseen.design import SETTINGS, Design, rows_of
-from firstalarm.studies.unseen.figures import Figures, Table
+from firstalarm.studies.unseen.figures import Figures
 from firstalarm.studies.unseen.paper_models import PUBLISHED_NAMES, PaperModel
 from firstalarm.studies.unseen.plan import Bench, Plan
 
@@ -30,24 +31,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class UnseenStudy:
-    """`document` is study.json and `results` its figures. Each table is the CSV file of the same name."""
-
-    def __init__(self, study: Study, tables: Mapping[str, tuple[Sequence[str], Table]]) -> None:
-        self._study, self._tables = study, tables
-        self.folder, self.document, self.failed = study.folder, study.document, study.failed
-        self.results: dict[str, Any] = study.document["results"]
+class UnseenStudy(StudyResult):
+    @property
+    def results(self) -> dict[str, Any]:
+        """The figures of study.json."""
+        return dict(self.document["results"])
 
     def table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
-        if name not in self._tables:
-            raise unknown_name("table", name, self._tables)
-        columns, rows = self._tables[name]
-        frame = pd.DataFrame(rows, columns=list(columns))
-        figures = [
-            name for name in columns if name not in outputs.TEXT_COLUMNS and frame[name].dtype == object
-        ]
+        frame = super().table(name)
+        figures = [name for name in frame if name not in outputs.TEXT_COLUMNS and frame[name].dtype == object]
         return frame.astype(dict.fromkeys(figures, float))
 
     @property
@@ -74,15 +66,6 @@ class UnseenStudy:
     def teaching(self) -> "pd.DataFrame":
         """Which attacks teach which."""
         return self.table("teaching")
-
-    def raise_failures(self) -> None:
-        """An InputError if any cell failed."""
-        self._study.raise_failures()
-
-    def __str__(self) -> str:
-        return as_text(self.document)
-
-    __repr__ = __str__
 
 
 def _detector(
@@ -175,4 +158,4 @@ def study_unseen(
                 results=results,
             )
     send_study(study.folder, store)
-    return UnseenStudy(study, tables)
+    return UnseenStudy(study, tables, as_text(study.document))

@@ -4,8 +4,7 @@ import ast
 import inspect
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
 from datetime import datetime
 from itertools import count
@@ -18,7 +17,7 @@ from firstalarm.replay.errors import InputError
 
 if TYPE_CHECKING:
     from firstalarm.api.result import Result
-    from firstalarm.replay.lane import Progress
+    from firstalarm.api.study_result import StudyResult
 
 Command = Callable[..., None]
 Captures = Annotated[
@@ -41,6 +40,7 @@ AttacksFrom = Annotated[
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under runs/.")
 ]
+Store = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Also keep the study in this MongoDB.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
 
@@ -95,29 +95,6 @@ def new_folder(label: str) -> Path:
     return next(path for path in names if not path.exists() and not any(path.parent.glob(f".{path.name}.*")))
 
 
-@contextmanager
-def shown_progress() -> Iterator["Progress"]:
-    """A bar on a terminal; elsewhere a line for each phase."""
-    if not sys.stderr.isatty():
-        phases = set()
-
-        def announce(phase: str, done: int, total: int) -> None:
-            if phase not in phases:
-                phases.add(phase)
-                print(f"{phase}…", file=sys.stderr)
-
-        yield announce
-        return
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    with Bar(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda phase, done, total: bar.update(
-            task, description=phase, completed=done, total=total or None
-        )
-
-
 def show_result(result: "Result", as_json: bool, saved: bool = True) -> None:
     if as_json:
         from firstalarm.replay.folder import to_json
@@ -127,3 +104,11 @@ def show_result(result: "Result", as_json: bool, saved: bool = True) -> None:
         print(result)
     if saved:
         print(f"Saved in {result.folder}", file=sys.stderr)
+
+
+def show_study(study: "StudyResult", as_json: bool) -> None:
+    from firstalarm.replay.folder import to_json
+
+    print(to_json(study.document) if as_json else study)
+    print(f"Saved in {study.folder}", file=sys.stderr)
+    study.raise_failures()

@@ -7,6 +7,7 @@ import typer
 
 from firstalarm.api.conversion import SETTINGS, SUPPLYING, convert
 from firstalarm.cli import common
+from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.folder import to_json
 from firstalarm.replay.readers.options import ReadOptions
@@ -34,7 +35,7 @@ def command(
                 "name the file to write, as in: firstalarm convert CAPTURE --out capture.parquet"
             )
         out = Path(captures.pop())
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         done = convert(captures, out, attacks_from=attacks_from or (), progress=progress, **options)
     for cause, count in done.skipped.items():
         print(f"Skipped {count:,} in {cause!a}", file=sys.stderr)

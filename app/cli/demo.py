@@ -6,6 +6,7 @@ import typer
 from firstalarm.api.demonstration import REPLAYED_HOURS, TRAINING_HOURS, demo
 from firstalarm.api.extensions.pacing import Pacing
 from firstalarm.cli import common
+from firstalarm.cli.progress import shown_progress
 
 INTRODUCTION = f"""\
 The data in this demo is simulated: {TRAINING_HOURS + REPLAYED_HOURS} hours of Modbus on a gas pipeline.
@@ -30,7 +31,7 @@ def command(
 ) -> None:
     """Simulate a gas pipeline, inject unseen attacks and measure a detector. It needs no download."""
     print(INTRODUCTION, file=sys.stderr if as_json else sys.stdout, flush=True)
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         result = demo(
             detector,
             params=common.parse_params(param),

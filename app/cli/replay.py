@@ -3,6 +3,7 @@ from typing import Any
 from firstalarm.api.extensions import EXTENSIONS
 from firstalarm.api.replay import run
 from firstalarm.cli import common
+from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.settings import Settings
 
@@ -17,7 +18,7 @@ def command(
     as_json: common.Json = False,
     **options: Any,
 ) -> None:
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         result = run(
             captures,
             detector,

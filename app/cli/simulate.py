@@ -5,6 +5,7 @@ import typer
 
 from firstalarm.api.simulation import PlantOptions, simulate
 from firstalarm.cli import common
+from firstalarm.cli.progress import shown_progress
 
 ScenarioFile = Annotated[
     Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="Which attacks run when, and what drifts.")
@@ -20,7 +21,7 @@ def command(
     **options: Any,
 ) -> None:
     """Write a labelled capture of the simulated gas pipeline. By default every attack recurs."""
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         capture = simulate(scenario, out=out, progress=progress, **options)
     assert capture.plant is not None
     runs = len(capture.plant["runs"])

@@ -1,11 +1,10 @@
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from firstalarm.api.comparison import SETTINGS, study_compare
 from firstalarm.cli import common
-from firstalarm.replay.folder import to_json
+from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.settings import Settings
 from firstalarm.studies.compare.options import PRESETS, CompareOptions
@@ -30,9 +29,7 @@ def command(
         typer.Option(metavar="|".join(PRESETS), help="A published case study: two ways to explain a stack."),
     ] = None,
     out: common.Out = None,
-    store: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Also keep the study in this MongoDB.")
-    ] = None,
+    store: common.Store = None,
     as_json: common.Json = False,
     **options: Any,
 ) -> None:
@@ -43,7 +40,7 @@ def command(
         for name, value in options.items()
         if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
     }
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         study = study_compare(
             captures,
             detector or (),
@@ -54,6 +51,4 @@ def command(
             progress=progress,
             **typed,
         )
-    print(to_json(study.document) if as_json else study)
-    print(f"Saved in {study.folder}", file=sys.stderr)
-    study.raise_failures()
+    common.show_study(study, as_json)

@@ -1,11 +1,10 @@
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from firstalarm.api.unseen import study_unseen
 from firstalarm.cli import common
-from firstalarm.replay.folder import to_json
+from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.settings import Settings
 from firstalarm.studies.grid import GridOptions
@@ -26,14 +25,12 @@ def command(
     ] = None,
     param: common.Params = None,
     out: common.Out = None,
-    store: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Also keep the study in this MongoDB.")
-    ] = None,
+    store: common.Store = None,
     as_json: common.Json = False,
     **options: Any,
 ) -> None:
     """Measure recall on attacks that were left out of training. The same --out again resumes a study."""
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         study = study_unseen(
             captures,
             detector,
@@ -43,6 +40,4 @@ def command(
             progress=progress,
             **options,
         )
-    print(to_json(study.document) if as_json else study)
-    print(f"Saved in {study.folder}", file=sys.stderr)
-    study.raise_failures()
+    common.show_study(study, as_json)

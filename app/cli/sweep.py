@@ -8,6 +8,7 @@ import typer
 from firstalarm.api.simulation import PlantOptions
 from firstalarm.api.sweeping import STRENGTHS, sweep
 from firstalarm.cli import common
+from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.folder import to_json
 from firstalarm.replay.settings import Settings
 
@@ -57,7 +58,7 @@ def command(
     **options: Any,
 ) -> None:
     """Run simulated attacks at rising strengths, and find the strongest that a detector misses."""
-    with common.shown_progress() as progress:
+    with shown_progress() as progress:
         table = sweep(
             attacks,
             detector,

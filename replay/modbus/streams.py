@@ -166,7 +166,11 @@ def reassemble(
         side, ring = directions[place, reply], rings[place, reply]
         sequence = segment.sequence + (flags & SYN) // SYN
         ahead = ((sequence - side.high + 2**31) & 0xFFFFFFFF) - 2**31
-        opens = flags & DATAGRAM or (flags & SYN and (connection.closed or sequence != side.opening))
+        repeats = side.started and not connection.closed and sequence == side.opening
+        opens = flags & DATAGRAM or (flags & SYN and not repeats)
+        if opens and flags & (SYN | ACK) == SYN:
+            # Small devices start every connection at the same number.
+            directions[place, 1 - reply].started = 0
         if opens or not side.started or (ahead < -_LOOK_BACK and segment.size):
             side.started, side.opening, side.low, side.high, ahead = 1, sequence, sequence, sequence, 0
             if opens:
@@ -174,6 +178,7 @@ def reassemble(
         tally[Count.GAP.value] += ahead > 0 and segment.size > 0
         ends = flags & (FIN | RST | DATAGRAM) != 0
         connection.closed |= ends
+        earlier = side.number
         if segment.size:
             side.number = segment.number
         before, done, cause = state.messages, 0, Count.REPEATED.value if segment.size else Count.EMPTY.value
@@ -213,7 +218,9 @@ def reassemble(
                     synced = framing != UNDECIDED
                     if synced:
                         message, header = messages[state.messages], MBAP_HEADER * (framing == MBAP)
-                        message.segment, message.number, message.connection = row, side.number, place
+                        message.segment, message.connection = row, place
+                        # A cut message shows only when the next one comes, but belongs to its own frame.
+                        message.number = earlier if broken and at + taken <= joint else side.number
                         message.time, message.reply, message.broken = segment.time, reply, broken
                         message.client = segment.target if reply else segment.source
                         message.server = segment.source if reply else segment.target

@@ -1,14 +1,16 @@
 """The settings of the study."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 from firstalarm.replay.budget import Budget
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.options import option
 from firstalarm.replay.settings import Settings
-from firstalarm.sim.evasion import DEFAULT_QUERIES, check_queries
+from firstalarm.sim.evasion import DEFAULT_QUERIES, Reach, check_queries
 
 MODELS = ("random-forest", "xgboost", "lightgbm", "ebm")
+TRAININGS = ("regular", "adversarial")
 # An FPR of this many percent or more is marked.
 FPR_LIMIT = 0.4
 # Half the limit, since a threshold set on a thousand benign flows gives only about the rate aimed at.
@@ -21,6 +23,7 @@ class Design:
     """Each field is the `firstalarm study adversarial` option of the same name."""
 
     queries: int = option(DEFAULT_QUERIES, "The attacker's queries for each flow.", "N")
+    reach: Reach = option("own", "The packets that the attacker moves: it delays its own, or moves any.")
     rounds: int = option(4, "Times that adversarial training attacks the model and fits it again.", "N")
     budget: str | None = option(
         None, f"The FPR that sets each threshold, on training flows. Default: {DEFAULT_BUDGET}.", "RATE"
@@ -30,6 +33,8 @@ class Design:
 
     def __post_init__(self) -> None:
         check_queries(self.queries)
+        if self.reach not in get_args(Reach):
+            raise unknown_name("--reach", self.reach, get_args(Reach))
         if not 1 <= self.rounds <= MAX_ROUNDS:
             raise InputError(f"--rounds: {self.rounds} is not between 1 and {MAX_ROUNDS}.")
         # A replay's rules for these three hold here too.

@@ -64,7 +64,7 @@ def adversarial_flows(blueprint: Blueprint, split: Split, design: Design) -> Chu
         rng = np.random.default_rng([design.seed, number])
         classes = [np.flatnonzero(malicious.attack == code) for code in np.unique(malicious.attack)]
         rows = np.concatenate([rng.permutation(rows)[:ATTACKED_PER_CLASS] for rows in classes])
-        attacker = FlowAttacker(LAYOUT, ranges, design.queries, seed=int(rng.integers(2**32, 2**62)))
+        attacker = FlowAttacker(LAYOUT, ranges, design.queries, int(rng.integers(2**32, 2**62)), design.reach)
         with closing(Model(blueprint, with_flows(split.fit, found), split.calibration, design)) as model:
             attempt = attacker.attack(malicious[rows], model.scores, model.threshold)
         found = Chunk.concat([found, attempt.flows[attempt.evaded]])

@@ -9,7 +9,7 @@ from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import BENIGN, Bools, Chunk, Ints, Layout
 from firstalarm.replay.periods import FIT_SHARE
 from firstalarm.replay.readers.flow_names import TIME_FEATURES
-from firstalarm.sim.evasion.flows import COUNTS, missing_features
+from firstalarm.sim.evasion.flows import COUNTS, Ranges, missing_features
 
 # Models see the time features. The attacker also needs the packet counts, which it never changes.
 LAYOUT = Layout("flow", (*TIME_FEATURES, *COUNTS))
@@ -72,3 +72,8 @@ class Split:
             if not np.any((flows.attack == BENIGN) == (wanted == "benign")):
                 raise InputError(f"{source.name}: it has too few {wanted} flows for the study.")
         return split
+
+    def test_ranges(self) -> Ranges:
+        """The attacker knows its own flows. With one capture, those are also the ones trained on."""
+        known = [self.test, self.fit] if self.test_attacks is self.attacks else [self.test]
+        return Ranges.learn(LAYOUT, known, len(self.test_attacks))

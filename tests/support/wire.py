@@ -57,6 +57,7 @@ def write(path, frames, times=None, linktype=1, **options):
     """A frame every second, unless `times` gives nanoseconds."""
     tick = 1 if options.get("nano") else 1000
     with RawPcapWriter(str(path), linktype=linktype, **options) as writer:
+        writer.linktype = linktype  # scapy takes a link type of 0 for none.
         writer.write_header(None)
         for number, frame in enumerate(frames):
             seconds, rest = divmod((START + number) * 10**9 if times is None else int(times[number]), 10**9)

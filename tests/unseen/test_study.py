@@ -174,7 +174,7 @@ def test_a_change_reruns_what_it_affects(csv, tmp_path, monkeypatch):
     assert again(threshold=8.5) == (3, [0, 1, 0])
     users.write_text(USERS_FILE.format(field="y"))
     assert again() == (3, [1, 0, 0])
-    made_up().assign(y=0).to_csv(csv, index=False)
+    made_up().assign(y=2).to_csv(csv, index=False)
     assert again() == (3, [0, 0, 0])
 
 

@@ -65,12 +65,12 @@ def test_values_equal_tsharks(name):
             present = values[row][~np.isnan(values[row])].astype(int).tolist()
             paired &= start >= 0
             if (function, reply) in ((3, 1), (4, 1), (16, 0)):
-                words, places = words + present, places + [*range(start, start + count)]
+                words, places = words + present, [*places, *range(start, start + count)]
             elif (function, reply) in ((1, 1), (2, 1)) and start >= 0:
                 unpacked = (
                     [word >> bit & 1 for word in present for bit in range(16)] if count > 126 else present
                 )
-                flags, flag_places = flags + unpacked[:count], flag_places + [*range(start, start + count)]
+                flags, flag_places = flags + unpacked[:count], [*flag_places, *range(start, start + count)]
         assert (words, flags) == (registers, bits), number
         # tshark numbers the registers of a reply with no request from 0; here their start is unknown.
         assert not paired or (places, flag_places) == (numbers, bit_numbers), number

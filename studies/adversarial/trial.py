@@ -1,0 +1,53 @@
+"""One cell of the study: a model is trained one way, then tested with and without an attacker."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from firstalarm.detectors.registry import Blueprint
+from firstalarm.replay.events import BENIGN, Bools
+from firstalarm.sim.evasion.flows import FlowAttacker
+from firstalarm.studies.adversarial.design import Design
+from firstalarm.studies.adversarial.models import Model, adversarial_flows, with_flows
+from firstalarm.studies.adversarial.split import LAYOUT, Split
+
+_BUDGETS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
+
+
+def trial(blueprint: Blueprint, training: str, design: Design, split: Split) -> dict[str, Any]:
+    """Counts of flagged test flows. Those of malicious flows are lists, with an entry for each attack."""
+    added = adversarial_flows(blueprint, split, design) if training == "adversarial" else split.fit[:0]
+    benign, malicious = split.test[split.test.attack == BENIGN], split.test[split.test.attack != BENIGN]
+
+    def by_attack(chosen: Bools) -> list[int]:
+        return list(np.bincount(malicious.attack[chosen], minlength=len(split.test_attacks)).tolist())
+
+    # Adversarial training drew its seeds from 2**32 on, so this attack is a fresh one.
+    attacker = FlowAttacker(LAYOUT, split.test_ranges(), design.queries, design.seed, design.reach)
+    with closing(Model(blueprint, with_flows(split.fit, added), split.calibration, design)) as model:
+        guided = attacker.attack(malicious, model.scores, model.threshold)
+        unguided = replace(attacker, guided=False).attack(malicious, model.scores, model.threshold)
+        blind = model.scores(attacker.blind(malicious)) > model.threshold
+        false_positives = int((model.scores(benign) > model.threshold).sum())
+    return {
+        "threshold": model.threshold,
+        "calibration": model.calibration,
+        "added": len(added),
+        "benign": len(benign),
+        "false_positives": false_positives,
+        "flows": by_attack(np.ones(len(malicious), bool)),
+        "flagged": by_attack(~guided.passed_within(1)),
+        "flagged_under_attack": by_attack(~guided.passed),
+        "flagged_after_blind_steps": by_attack(blind),
+        "fixed": by_attack(guided.fixed),
+        "budgets": [
+            {
+                "queries": budget,
+                "guided": int((~guided.passed_within(budget)).sum()),
+                "unguided": int((~unguided.passed_within(budget)).sum()),
+            }
+            for budget in (*(one for one in _BUDGETS if one < design.queries), design.queries)
+        ],
+    }
