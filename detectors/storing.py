@@ -62,7 +62,7 @@ def _value_maker(name: str) -> Any:
     return _imported(name)
 
 
-def _model_class(name: str) -> Any:
+def model_class(name: str) -> Any:
     module = name.partition(":")[0]
     if not _MODELS.fullmatch(module) or re.search(r"test|__", module):
         raise NotPlainDataError(name)
@@ -142,7 +142,7 @@ class Packer:
             raise NotPlainDataError(_name_of(type(value))) from error
         if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
             kind, name, arguments = "model", _name_of(arguments[0]), arguments[1:]
-            _model_class(name)
+            model_class(name)
         else:
             kind, name = "value", _name_of(maker)
             _value_maker(name)
@@ -180,7 +180,7 @@ class Unpacker:
                 self._met[number].update(map(self._all, pairs))
             case ["model" | "value" as kind, number, name, arguments, state, items, pairs]:
                 if kind == "model":
-                    cls = _model_class(name)
+                    cls = model_class(name)
                     self._met[number] = cls.__new__(cls, *self._all(arguments))
                 else:
                     self._met[number] = _value_maker(name)(*self._all(arguments))

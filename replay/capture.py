@@ -39,8 +39,6 @@ class Input:
     skipped: dict[str, int] = field(default_factory=dict)
     # Records that were kept but need a word, by cause.
     notes: dict[str, int] = field(default_factory=dict)
-    # Columns of a table that are no features: ids, other times, other labels.
-    left_out: tuple[str, ...] = ()
 
 
 class Dialect(Protocol):

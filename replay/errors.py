@@ -14,6 +14,11 @@ class DetectorError(InputError):
     """A detector raised, or returned something that is not a score."""
 
 
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a name that does not exist, with the nearest one that does."""
     by_folded = {option.casefold(): option for option in known}

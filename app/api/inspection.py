@@ -40,7 +40,6 @@ class Inspection:
         listings = {
             f"Features ({len(self['features'])})": self["features"],
             "Features on request": self["addresses"],
-            "Columns left out (--keep-column adds one)": self["left_out"],
             "Messages by function code": [f"{code}: {count:,}" for code, count in self["functions"].items()],
         }
         skipped = [f"Skipped {count:,}: {cause}." for cause, count in self["skipped"].items()]

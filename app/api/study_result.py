@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class StudyResult:
-    """`document` is study.json, and `failed` the cells that failed. Each table is the CSV file of its name."""
+    """`document` is study.json, and `failed` the failed cells. Each table is the CSV file of its name."""
 
     def __init__(
         self, study: Study, tables: Mapping[str, tuple[Sequence[str], Sequence[Any]]], text: str

@@ -184,7 +184,8 @@ def live(
     """Run a detector on the live plant, or on `interface`, until `duration` is over or it is stopped.
 
     `options` are those of `firstalarm live`. `on_start` is called once traffic is being watched, and must
-    return promptly. Its argument has `stop()`, and for the plant `port`, `attack(name, strength)` and `calm()`.
+    return promptly. Its argument has `stop()`, and for the plant `port`, `attack(name, strength)`
+    and `calm()`.
     """
     own = asdict(LiveOptions())
     for name in options.keys() - (known := [*own, *PLANT_OPTIONS, *REPLAY_OPTIONS]):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from firstalarm import __version__
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, printable
 
 COMMANDS = {
     "demo": "Simulate a pipeline, inject unseen attacks and measure the default detector.",
@@ -73,10 +73,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         message = str(error)
         if isinstance(error, OSError) and error.errno:
             message = f"{error.filename or 'cannot write'}: {os.strerror(error.errno)}."
-        # Names come from users' files, and must not steer the terminal.
-        print(
-            "firstalarm:",
-            "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message),
-            file=sys.stderr,
-        )
+        print("firstalarm:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
         sys.exit(2)

@@ -41,6 +41,13 @@ Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under runs/.")
 ]
 Store = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Also keep the study in this MongoDB.")]
+MovedCaptures = Annotated[
+    list[str] | None,
+    typer.Option("--capture", metavar="CAPTURE", help="Where each capture is now, in order."),
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Run the program or class that the stored settings name.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
 

@@ -42,7 +42,8 @@ class Keys:
         state = "safe" if low <= pipe.pressure <= high else "UNSAFE"
         attacks = ", ".join(self._rig.plant.attacker.names()) or "none"
         return [
-            f"True pressure {pipe.pressure:.1f} psi ({state})  attacks: {attacks}  strength {self._strength:g}",
+            f"True pressure {pipe.pressure:.1f} psi ({state})  "
+            f"attacks: {attacks}  strength {self._strength:g}",
             *HELP,
         ]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
+from firstalarm.replay.errors import printable
 from firstalarm.replay.units import format_seconds, format_time
 
 if TYPE_CHECKING:
@@ -17,17 +18,13 @@ LINE_EVERY = 10
 MOST_CATEGORIES = 12
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
 def status_lines(status: "Status") -> list[str]:
     return [
         f"{format_time(status.time)[:19].replace('T', ' ')}  {status.events:,} events  {status.rate:,.0f}/s  "
         f"lag {format_seconds(status.lag)}  waiting {status.waiting:,}  dropped {status.dropped:,}  "
         f"alarms {status.alarms:,}",
         *(
-            f"  {_printable(name):<14} recall {status.flagged[name] / events:4.0%} of {events:,} events"
+            f"  {printable(name):<14} recall {status.flagged[name] / events:4.0%} of {events:,} events"
             for name, events in sorted(status.attack_events.most_common(MOST_CATEGORIES))
         ),
     ]
@@ -36,7 +33,7 @@ def status_lines(status: "Status") -> list[str]:
 def alarm_line(alarm: dict[str, Any]) -> str:
     attack = f" on attack {alarm['attack']}" if alarm["attack"] else ""
     reason = alarm["reason"] or f"score {alarm['score']:.4g}"
-    return _printable(f"{alarm['time'][11:19]} ALARM{attack}: {reason}")
+    return printable(f"{alarm['time'][11:19]} ALARM{attack}: {reason}")
 
 
 class Log:

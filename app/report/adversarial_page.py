@@ -30,7 +30,8 @@ def _subject(study: Document) -> str:
     tested = f"all of {other[0]}" if other else "a hold-out set of each class"
     return (
         f"Trained on {trained} and tested on {tested}: {results['malicious']:,} malicious and "
-        f"{results['benign']:,} benign flows. The attacker has {study['settings']['queries']:,} queries a flow."
+        f"{results['benign']:,} benign flows. "
+        f"The attacker has {study['settings']['queries']:,} queries a flow."
     )
 
 

@@ -95,8 +95,8 @@ class SideBySide:
             rate = _difference(entry, "detection_rate")
             own, first = (entry["both"] + entry[only] for only in ("only_run", "only_baseline"))
             sentences.append(
-                f"Of {terminal.counted(entry['episodes'], 'shared episode')}, {entry['run']} detected {own:,} "
-                f"and {entry['baseline']} {first:,}: a difference of {rate.text} points "
+                f"Of {terminal.counted(entry['episodes'], 'shared episode')}, {entry['run']} detected "
+                f"{own:,} and {entry['baseline']} {first:,}: a difference of {rate.text} points "
                 + (f"(95% interval {rate.note})." if rate.note else "(too few episodes for an interval).")
             )
         return sentences or ["The runs have no attack episodes, so only their false alarms can be compared."]

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from firstalarm.replay.errors import printable
 from firstalarm.replay.units import format_seconds
 
 Run = Mapping[str, Any]
@@ -27,11 +28,6 @@ def percent(share: float | None) -> str:
         if 0.999 < share < 1
         else f"{100 * share:.{2 if 0 < share < 0.01 else 1}f}%".replace(".0%", "%")
     )
-
-
-def printable(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from firstalarm.report.markup import NOTHING
-from firstalarm.report.result_tables import latency, percent
+from firstalarm.report.result_tables import latency
+from firstalarm.report.terminal import percent, table, wrapped
 
 Document = Mapping[str, Any]
 _PLURALS = {"category": "categories", "attack": "attacks"}
@@ -81,16 +82,9 @@ def side_by_side(study: Document, level: str) -> tuple[list[str], list[list[str]
 
 
 def as_text(study: Document) -> str:
-    results, lines = study["results"], [subject(study)]
+    results, parts = study["results"], [wrapped(subject(study))]
     for level in levels_of(study):
         columns, rows = side_by_side(study, level)
-        widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
-        table = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
-            for name, *figures in (columns, *rows)
-        ]
-        lines += ["", *table] if rows else []
-        lines += ["", *(sentence(entry) for entry in results["headlines"] if entry["level"] == level)]
-    lines += ["", *results["notes"]] if results["notes"] else []
-    # Names come from users' files, and must not steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+        parts += [table(columns, rows)] if rows else []
+        parts += [wrapped(sentence(entry)) for entry in results["headlines"] if entry["level"] == level]
+    return "\n\n".join([*parts, *map(wrapped, results["notes"])])

@@ -13,8 +13,8 @@ MODELS = ("random-forest", "xgboost", "lightgbm", "ebm")
 TRAININGS = ("regular", "adversarial")
 # An FPR of this many percent or more is marked.
 FPR_LIMIT = 0.4
-# Half the limit, since a threshold set on a thousand benign flows gives only about the rate aimed at.
-DEFAULT_BUDGET = "0.2%"
+# Below the limit, since a threshold gives only about the rate aimed at.
+DEFAULT_BUDGET = "0.25%"
 MAX_ROUNDS = 100
 
 

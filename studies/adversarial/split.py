@@ -1,4 +1,4 @@
-"""The flows of a study, divided into those that fit a model, set its threshold and test it."""
+"""The flows of a study, divided into those that train a model and those that test it."""
 
 from dataclasses import dataclass, replace
 
@@ -7,13 +7,13 @@ import numpy as np
 from firstalarm.replay.capture import Attack, Capture
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import BENIGN, Bools, Chunk, Ints, Layout
-from firstalarm.replay.periods import FIT_SHARE
 from firstalarm.replay.readers.flow_names import TIME_FEATURES
 from firstalarm.sim.evasion.flows import COUNTS, Ranges, missing_features
 
 # Models see the time features. The attacker also needs the packet counts, which it never changes.
 LAYOUT = Layout("flow", (*TIME_FEATURES, *COUNTS))
 HOLD_OUT_SHARE = 0.3
+FOLDS = 4
 # All flows are held in memory, at about 1 kB each.
 MAX_FLOWS = 20_000_000
 
@@ -42,38 +42,34 @@ def drawn(classes: Ints, share: float, rng: np.random.Generator) -> Bools:
 
 @dataclass(frozen=True)
 class Split:
-    fit: Chunk
-    # Benign flows only.
-    calibration: Chunk
+    training: Chunk
+    # For each benign training flow, one of FOLDS parts. The malicious ones are in none.
+    folds: Ints
     test: Chunk
-    # The attacks that `fit` and `test` refer to. Another capture numbers its own.
+    # The attacks that `training` and `test` refer to. Another capture numbers its own.
     attacks: tuple[Attack, ...]
     test_attacks: tuple[Attack, ...]
+    is_hold_out: bool
 
     @classmethod
     def of(cls, capture: Capture, other: Capture | None, seed: int) -> "Split":
         """Tests on `other`, or else on a hold-out set of each class of `capture`."""
-        rng, training = np.random.default_rng(seed), read_flows(capture)
+        rng, training, tested = np.random.default_rng(seed), read_flows(capture), other or capture
         if other is None:
             held_out = drawn(training.attack, HOLD_OUT_SHARE, rng)
             training, test = training[~held_out], training[held_out]
         else:
             test = read_flows(other)
-        calibrates = (training.attack == BENIGN) & ~drawn(training.attack, float(FIT_SHARE), rng)
-        split = cls(
-            training[~calibrates], training[calibrates], test, capture.attacks, (other or capture).attacks
-        )
-        for source, flows, wanted in (
-            (capture, split.calibration, "benign"),
-            (capture, split.fit, "malicious"),
-            (other or capture, test, "benign"),
-            (other or capture, test, "malicious"),
-        ):
-            if not np.any((flows.attack == BENIGN) == (wanted == "benign")):
-                raise InputError(f"{source.name}: it has too few {wanted} flows for the study.")
-        return split
+        for source, flows, least in ((capture, training, FOLDS), (tested, test, 1)):
+            benign = int((flows.attack == BENIGN).sum())
+            for name, count in (("benign", benign), ("malicious", len(flows) - benign)):
+                if count < least:
+                    raise InputError(f"{source.name}: it has too few {name} flows for the study.")
+        folds, is_benign = np.full(len(training), -1), training.attack == BENIGN
+        folds[is_benign] = rng.permutation(is_benign.sum()) % FOLDS
+        return cls(training, folds, test, capture.attacks, tested.attacks, other is None)
 
     def test_ranges(self) -> Ranges:
-        """The attacker knows its own flows. With one capture, those are also the ones trained on."""
-        known = [self.test, self.fit] if self.test_attacks is self.attacks else [self.test]
+        """The attacker knows all its own flows. With one capture, those are also the ones trained on."""
+        known = [self.test, self.training] if self.is_hold_out else [self.test]
         return Ranges.learn(LAYOUT, known, len(self.test_attacks))

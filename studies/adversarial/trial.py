@@ -10,7 +10,7 @@ from firstalarm.detectors.registry import Blueprint
 from firstalarm.replay.events import BENIGN, Bools
 from firstalarm.sim.evasion.flows import FlowAttacker
 from firstalarm.studies.adversarial.design import Design
-from firstalarm.studies.adversarial.models import Model, adversarial_flows, with_flows
+from firstalarm.studies.adversarial.models import Model, adversarial_flows, calibrated
 from firstalarm.studies.adversarial.split import LAYOUT, Split
 
 _BUDGETS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
@@ -18,7 +18,8 @@ _BUDGETS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 
 def trial(blueprint: Blueprint, training: str, design: Design, split: Split) -> dict[str, Any]:
     """Counts of flagged test flows. Those of malicious flows are lists, with an entry for each attack."""
-    added = adversarial_flows(blueprint, split, design) if training == "adversarial" else split.fit[:0]
+    added = adversarial_flows(blueprint, split, design) if training == "adversarial" else split.test[:0]
+    threshold, calibration = calibrated(blueprint, split, added, design)
     benign, malicious = split.test[split.test.attack == BENIGN], split.test[split.test.attack != BENIGN]
 
     def by_attack(chosen: Bools) -> list[int]:
@@ -26,14 +27,14 @@ def trial(blueprint: Blueprint, training: str, design: Design, split: Split) -> 
 
     # Adversarial training drew its seeds from 2**32 on, so this attack is a fresh one.
     attacker = FlowAttacker(LAYOUT, split.test_ranges(), design.queries, design.seed, design.reach)
-    with closing(Model(blueprint, with_flows(split.fit, added), split.calibration, design)) as model:
-        guided = attacker.attack(malicious, model.scores, model.threshold)
-        unguided = replace(attacker, guided=False).attack(malicious, model.scores, model.threshold)
-        blind = model.scores(attacker.blind(malicious)) > model.threshold
-        false_positives = int((model.scores(benign) > model.threshold).sum())
+    with closing(Model(blueprint, split.training, added)) as model:
+        guided = attacker.attack(malicious, model.scores, threshold)
+        unguided = replace(attacker, guided=False).attack(malicious, model.scores, threshold)
+        blind = model.scores(attacker.blind(malicious)) > threshold
+        false_positives = int((model.scores(benign) > threshold).sum())
     return {
-        "threshold": model.threshold,
-        "calibration": model.calibration,
+        "threshold": threshold,
+        "calibration": calibration,
         "added": len(added),
         "benign": len(benign),
         "false_positives": false_positives,

@@ -4,6 +4,7 @@ import os
 import pickle
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
@@ -85,8 +86,9 @@ def _pickled(thing: Any) -> bytes:
         raise InputError(f"the detector cannot be sent to a worker ({error}). Use --jobs 1.") from error
 
 
-def _die_with(parent: int) -> None:
+def _start_worker(parent: int, shared: bytes) -> None:
     """A killed study must leave no worker behind."""
+    _receive("", shared)
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -100,6 +102,8 @@ def _in_processes(cells: Sequence[Cell], shared: bytes, jobs: int, threads: int)
     """A pool for each worker, since a pool whose process dies fails all that it holds."""
     from joblib.externals.loky import ProcessPoolExecutor
 
+    # joblib replaces a worker whose memory has grown, which loses nothing.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     waiting, pools = deque(cells), []
     running: dict[Future[Attempt], tuple[Cell, Any]] = {}
 
@@ -108,9 +112,10 @@ def _in_processes(cells: Sequence[Cell], shared: bytes, jobs: int, threads: int)
             return
         if pool is None:
             limits = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS}
-            pool = ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),), env=limits)
+            pool = ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=(os.getpid(), shared), env=limits
+            )
             pools.append(pool)
-            pool.submit(_receive, "", shared)
         cell = waiting.popleft()
         running[pool.submit(_attempt_in_worker, "", _pickled(cell.work))] = cell, pool
 

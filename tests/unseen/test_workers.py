@@ -18,7 +18,7 @@ import numpy as np
 from firstalarm import Detector
 
 class Mine(Detector):
-    '''Its scores depend on the seed and on what it was trained on. One fit stalls, if a file asks for that.'''
+    '''Its scores depend on the seed and on what it was trained on. One fit stalls, if a file asks.'''
     supervised = True
 
     def __init__(self, seed):

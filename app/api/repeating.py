@@ -1,0 +1,62 @@
+"""From a stored run or study back to the arguments that made it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from firstalarm.api.captures import Readables, read_all
+from firstalarm.detectors.trust import code_named
+from firstalarm.replay.capture import Capture
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.options import sort_options
+from firstalarm.replay.readers.options import ReadOptions
+
+# A stored file may come from anyone, and must not say where to write or what to connect to.
+_NEVER_STORED = ("out", "store", "scheduler", "jobs", "progress", "save_detector", "chunk_size")
+
+
+def stored_arguments(stored: Mapping[str, Any], place: object, detector: Any, trust: bool) -> dict[str, Any]:
+    """The keyword arguments of a stored run or study. `detector` stands in for the stored name."""
+    arguments = {name: value for name, value in stored.items() if name not in _NEVER_STORED}
+    key = "detectors" if "detectors" in arguments else "detector"
+    named = [arguments.get("params"), arguments.get(key) if detector is None else None]
+    for name in code_named(None if trust else named):
+        raise InputError(
+            f"{place}: repeating it runs the code that {name!r} names. If you trust that, add --trust."
+        )
+    if arguments.get("alerts"):
+        arguments[key] = "profile"
+    return arguments if detector is None else arguments | {key: detector}
+
+
+def same_captures(
+    given: Readables, stored: Sequence[Mapping[str, Any]], arguments: Mapping[str, Any]
+) -> list[Capture]:
+    """Read the captures that were given, or else those that were stored, and refuse any that differs."""
+    paths = [source["path"] for source in stored]
+    if not (isinstance(given, list | tuple) and not given):
+        paths = list(given) if isinstance(given, list | tuple) else [given]
+    else:
+        for path in paths:
+            if not (Path(path).expanduser().exists() or path.startswith("simulated plant (")):
+                raise InputError(f"{path}: the capture is not here. Say where it is with --capture.")
+    if len(paths) != len(stored):
+        raise InputError(f"--capture: give {len(stored)}, in the order of the stored ones.")
+    reading = {name: value for name, value in arguments.items() if name in ReadOptions.__dataclass_fields__}
+    captures = read_all(paths, *sort_options(reading, ReadOptions))
+    for capture, source in zip(captures, stored, strict=True):
+        if capture.inputs[0].sha256 != source["sha256"]:
+            raise InputError(f"{capture.name}: it is not the capture that was used: its SHA-256 differs.")
+    return captures
+
+
+def replay_arguments(
+    run: Mapping[str, Any], place: object, captures: Readables, detector: Any, trust: bool
+) -> dict[str, Any]:
+    """The keyword arguments of `firstalarm.run` that repeat a run, flat out."""
+    if "live" in run["settings"]:
+        raise InputError(f"{place}: a live run's traffic is not kept, so it cannot be replayed.")
+    arguments = stored_arguments(run["settings"], place, detector, trust)
+    read = same_captures(captures, run["inputs"], arguments)
+    donors = same_captures((), run["donor_inputs"], arguments)
+    return arguments | {"captures": read, "attacks_from": donors, "speed": None, "buffer": None}

@@ -1,0 +1,89 @@
+"""Explaining one replayed event, with the detector as it stood just then."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from firstalarm.replay.engine import Engine
+from firstalarm.replay.errors import InputError
+from firstalarm.replay.events import Chunk
+from firstalarm.replay.experiment import Experiment
+from firstalarm.replay.lane import Lane
+from firstalarm.replay.learning import blamed_on_detector
+from firstalarm.replay.script import Script
+from firstalarm.replay.units import SECOND
+from firstalarm.studies.compare.options import ShapOptions
+from firstalarm.studies.explain.normal import Normal, field_value
+from firstalarm.studies.explain.probe import Probe, as_they_are
+from firstalarm.studies.explain.shapley import Shap
+
+GAP = "seconds since the event before"
+
+
+def _replay_until(experiment: Experiment, lane: Lane, position: int) -> tuple[Chunk, float]:
+    """Score all before that place in the lane's stream. Returns the event there, and the pause before it."""
+    script = lane.script
+    found, before = [], script.capture.time_at(max(script.periods.train_end - 1, 0))
+
+    def until(_: Lane, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        left = position
+        for chunk in chunks:
+            if left and len(chunk):
+                yield chunk[:left]
+            if left < len(chunk):
+                found.append(chunk[np.array([left])])
+                return
+            left -= len(chunk)
+
+    for scored in Engine([lane], [*experiment.stages, until], experiment.watchers, experiment.progress):
+        before = int(scored.time[-1])
+    if not found:
+        raise InputError("the replay no longer reaches the alarm's event.")
+    return found[0], (int(found[0].time[0]) - before) / SECOND
+
+
+def explain_event(
+    experiment: Experiment, script: Script, position: int, recorded: float, options: ShapOptions
+) -> dict[str, Any]:
+    """The base value, and each feature's value and attribution, largest first."""
+    layout, seed = script.view.layout, experiment.settings.seed
+    with closing(experiment.make_detector(layout)) as detector:
+        lane = Lane(script, detector, experiment.settings)
+        lane.train(experiment.progress)
+        event, gap = _replay_until(experiment, lane, position)
+        with blamed_on_detector("before the alarm's event"):
+            lane.learner.catch_up(int(event.time[0]))
+            if event.after_break[0]:
+                detector.reset()
+        probe = Probe(detector, script.view(event), detector.lookback, as_they_are)
+        probe.check()
+        if not math.isclose(score := probe(probe.event.values)[0], min(recorded, 1e150), rel_tol=1e-4):
+            raise InputError(
+                f"the detector now gives the alarm's event {score:.6g}, and the run recorded {recorded:.6g}. "
+                "Its code has changed, or it does not repeat itself."
+            )
+        background = Normal.of(script, options.background, seed).background(
+            event.message[0], options.background
+        )
+        # The probe takes the last column as a move in time, which only a detector that looks back can feel.
+        background[:, -1] = (background[:, -1] - gap) * probe.looks_back
+        attribution = Shap(background, options.coalitions, seed)(probe, np.append(probe.event.values[0], 0))
+    names, values, shares = (
+        (*layout.features, GAP),
+        [*probe.event.values[0], gap],
+        attribution.values.round(12),
+    )
+    return {
+        "base": float(attribution.base),
+        "features": [
+            {
+                "feature": names[column],
+                "value": field_value(layout, column, values[column]),
+                "attribution": float(shares[column]),
+            }
+            for column in np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
+        ],
+    }
