@@ -16,7 +16,7 @@ lint: .venv/.tests
 	rm -rf build
 	$(BIN)/pip install -q --no-deps --target build/copy .
 	cd build/copy && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p firstalarm
-	cd build/copy && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+	cd build/copy && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

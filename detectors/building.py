@@ -33,7 +33,7 @@ class Draft:
     def __init__(self, target: Any, arguments: tuple[str, ...], params: dict[str, Any], seed: int) -> None:
         self.seed, self.left = seed, dict(params)
         self._taken = named_parameters(target) if is_maker(target) else {}
-        self._for_width = None
+        self._for_width: Any = None
         self.model = self._construct(target, arguments) if is_maker(target) else copy.deepcopy(target)
         self.adapter = adapter_for(self.model)
         # Setting an attribute is the last resort, for when the constructor cannot be run again.

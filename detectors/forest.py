@@ -41,7 +41,7 @@ def _sum_leaves(
                     totals[row] += values[here]
                     at[kept], who[kept] = here, row
                     kept += np.uint64(children[two * here] != here)
-                moving = np.int64(kept)
+                moving = int(np.int64(kept))
     return totals
 
 

@@ -19,11 +19,8 @@ _INSTALLED = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib",
 
 def is_users(name: str | None) -> bool:
     """Whether an imported module is neither installed nor ours."""
-    file = (
-        vars(sys.modules[name]).get("__file__")
-        if isinstance(sys.modules.get(name or ""), ModuleType)
-        else None
-    )
+    module = sys.modules.get(name or "")
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
     installed = (
         not file or file.startswith(_INSTALLED) or "site-packages" in file or not Path(file).is_absolute()
     )

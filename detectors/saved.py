@@ -40,7 +40,7 @@ class Snapshot:
         trained_with = {source.sha256: train or capture.default_train for source in capture.inputs}
         if isinstance(detector, Restored):
             trained_with = detector.trained_with | (trained_with if lane.script.periods.train_end else {})
-            detector, layout = detector.inner, detector.layout
+            layout, detector = detector.layout, detector.inner
         self.kind = layout.kind
         self.facts = {
             "features": layout.features,
@@ -161,7 +161,7 @@ class Saved:
             ]
             settings = replace(settings, features=tuple(features))
         if settings.budget is None and settings.threshold is None and len(kinds) == 1:
-            settings = replace(settings, threshold=self.thresholds.get(*kinds))
+            settings = replace(settings, threshold=self.thresholds.get(captures[0].kind))
         return settings if settings.threshold is None else replace(settings, train=settings.train or "0")
 
     def restore(self, given: Layout | None) -> Detector:

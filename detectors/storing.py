@@ -137,9 +137,10 @@ class Packer:
             learnt = type(value).__name__ == "Parameter"
             return ["tensor", self._array(value.detach().numpy()), learnt, value.requires_grad]
         try:
-            maker, arguments, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
+            reduced: list[Any] = [*value.__reduce_ex__(4), None, None, None]
         except TypeError as error:
             raise NotPlainDataError(_name_of(type(value))) from error
+        maker, arguments, state, items, pairs = reduced[:5]
         if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
             kind, name, arguments = "model", _name_of(arguments[0]), arguments[1:]
             model_class(name)
@@ -153,7 +154,7 @@ class Packer:
 class Unpacker:
     def __init__(self, arrays: list[Array]) -> None:
         self._arrays = arrays
-        self._met: dict[int, Any] = {}
+        self._met: dict[Any, Any] = {}
 
     def _all(self, nodes: list[Any]) -> list[Any]:
         return [self.unpack(node) for node in nodes]

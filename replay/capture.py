@@ -44,8 +44,9 @@ class Input:
 class Dialect(Protocol):
     """What injection must know about a protocol in order to tamper with a message in flight."""
 
-    # The field that holds the checksum, if there is one.
-    checksum: str | None
+    @property
+    def checksum(self) -> str | None:
+        """The field that holds the checksum, if there is one."""
 
     def targets(self, attack: str) -> tuple[str, ...]:
         """The fields that the attack alters; none if it adds messages of its own."""

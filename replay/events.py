@@ -132,7 +132,7 @@ class Chunk(Columns):
         } | columns
         arrays: dict[str, Any] = {}
         for name, dtype in CHUNK_TYPES.items():
-            column = np.asarray(given.pop(name, 0), dtype)
+            column: NDArray[Any] = np.asarray(given.pop(name, 0), dtype)
             arrays[name] = column if column.ndim else np.full(len(time), column)
         return cls(values=np.asarray(values, np.float64), **arrays, **given)
 

@@ -45,7 +45,7 @@ def _alike(events: Events, modbus: Naming | None) -> list[Ints]:
         return groups
     result = []
     for rows in groups:
-        headers = np.nan_to_num(events.values[np.ix_(rows, modbus.header_columns)])
+        headers = np.nan_to_num(events.values[np.ix_(rows, np.array(modbus.header_columns))])
         result += [rows[part] for part in _equal_rows(headers)]
     return result
 

@@ -84,7 +84,7 @@ class _Regrouping:
         self._codes = np.array([*codes, BENIGN], np.int32)
         found = []
         for kind, lane in lanes.items():
-            own = (scored[scored.kind == KINDS.index(kind)] for scored in scores())  # type: ignore[arg-type]
+            own = (scored[scored.kind == KINDS.index(kind)] for scored in scores())
             chunks = (
                 Chunk.of(s.time, np.empty((len(s), 0)), start=s.start, attack=self._codes[s.episode])
                 for s in own

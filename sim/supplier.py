@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -44,14 +45,16 @@ class SimulatedDonor:
         [pressure] = live.layout.columns([gas.PRESSURE])
         earlier = live.between(at - 2 * MINUTE, at - 1)
         readings = earlier.values[earlier.attack < 0, pressure]
-        strike = Strike(self.strength, Random(f"{self.name} {at}"), readings[~np.isnan(readings)][-MEMORY:])
+        strike = Strike(
+            self.strength, Random(f"{self.name} {at}"), readings[~np.isnan(readings)][-MEMORY:].tolist()
+        )
         fields = [gas.PRESSURE] if self.model.forge else list(COMMAND_FIELDS)
         rows = _carriers(live, traffic, fields)
         rows = rows[traffic.time[rows] <= at + self.length]
         if self.model.probe:
             return self._probes(live, traffic, first, rows, strike)
         fields = [gas.CHECKSUM] if self.model.garble else fields
-        true = traffic.values[np.ix_(rows, live.layout.columns(fields))]
+        true = traffic.values[rows][:, live.layout.columns(fields)]
         forged = np.array([self._struck(strike, values) for values in true.tolist()]).reshape(true.shape)
         changed = (forged != true).any(axis=1)
         return tamper(live, traffic, first, rows[changed], fields, forged[changed])
@@ -66,13 +69,15 @@ class SimulatedDonor:
         assert model.alter
         command = Command._make(values)
         changes = model.alter(strike, command)
-        return command._replace(**{name: frames.as_received(value) for name, value in changes.items()})
+        received: dict[str, Any] = {name: frames.as_received(value) for name, value in changes.items()}
+        return command._replace(**received)
 
     def _probes(self, live: Capture, traffic: Chunk, first: int, writes: Ints, strike: Strike) -> Splice:
         """Each probe takes the place of a write, and the polls that fall in the master's timeout go."""
         plant, write = Plant(Scenario()), frames.write_request(Command())
         polls = np.append(np.flatnonzero(traffic.message == _READ_REQUEST), len(traffic))
-        resumed, displaced, messages = 0, [], []
+        displaced: list[int] = []
+        resumed, messages = 0, []
         for row in writes.tolist():
             if row < resumed or (probe := struck_write(self.model, strike, write)) == write:
                 continue

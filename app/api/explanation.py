@@ -22,7 +22,7 @@ from firstalarm.replay.scores import KINDS, read_scores
 from firstalarm.replay.units import format_time
 from firstalarm.report.markup import shown
 from firstalarm.report.terminal import table, wrapped
-from firstalarm.studies.compare.options import ShapOptions
+from firstalarm.studies.compare.options import AlarmOptions
 from firstalarm.studies.explain.alarm import explain_event
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _FEATURES_SHOWN = 10
 
 @dataclass(frozen=True)
 class Explanation:
-    """`facts` has the line of alarms.jsonl, `threshold`, `base` and `features`, or `why_not` for the last two."""
+    """`facts` has the line of alarms.jsonl and `threshold`, then `base` and `features`, or `why_not`."""
 
     facts: dict[str, Any]
 
@@ -48,8 +48,8 @@ class Explanation:
         facts = self.facts
         truth = f"attack {facts['attack']}" if facts["attack"] else "a benign event"
         parts = [
-            f"Alarm {facts['alarm']} at {facts['time']}, on {truth}: record {facts['record']} of {facts['source']}. "
-            f"Its score is {facts['score']:.4g} and the threshold {facts['threshold']:.4g}.",
+            f"Alarm {facts['alarm']} at {facts['time']}, on {truth}: record {facts['record']} of "
+            f"{facts['source']}. Its score is {facts['score']:.4g}, the threshold {facts['threshold']:.4g}.",
             *([f"The detector's reason: {facts['reason']}."] if facts["reason"] else []),
             f"There are no attributions: {facts['why_not']}"
             if facts["why_not"]
@@ -110,11 +110,12 @@ def explain(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Explanation:
-    """Replay a run up to one of its alarms, numbered from 1, and attribute that event's score to its features.
+    """Replay a run up to one of its alarms, numbered from 1, and attribute its score to the features.
 
-    `captures`, `detector` and `trust` are as for `firstalarm.rerun`. `options` are `background` and `coalitions`.
+    `captures`, `detector` and `trust` are as for `firstalarm.rerun`. `options` are those of
+    `firstalarm explain`.
     """
-    [shap] = sort_options(options, ShapOptions)
+    [shap] = sort_options(options, AlarmOptions)
     path = run.folder if isinstance(run, Result) else Path(run)
     stored = folder.read_run(path)
     facts = _alarm(path, alarm, stored["results"]["alarms"])

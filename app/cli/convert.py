@@ -13,7 +13,8 @@ from firstalarm.replay.folder import to_json
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.replay.settings import Settings
 
-_OPTIONS = [*SETTINGS, *(part.name for group in (ReadOptions, *SUPPLYING) for part in fields(group))]
+_GROUPS: list[type] = [ReadOptions, *SUPPLYING]
+_OPTIONS = [*SETTINGS, *(part.name for group in _GROUPS for part in fields(group))]
 
 
 @common.with_options(Settings, ReadOptions, *SUPPLYING, only=_OPTIONS)

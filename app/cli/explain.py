@@ -7,10 +7,10 @@ from firstalarm.api.explanation import explain
 from firstalarm.cli import common
 from firstalarm.cli.progress import shown_progress
 from firstalarm.replay.folder import to_json
-from firstalarm.studies.compare.options import ShapOptions
+from firstalarm.studies.compare.options import AlarmOptions
 
 
-@common.with_options(ShapOptions)
+@common.with_options(AlarmOptions)
 def command(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     alarm: Annotated[int, typer.Argument(metavar="ALARM", help="Its number in alarms.jsonl, from 1.")],

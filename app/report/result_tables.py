@@ -59,7 +59,7 @@ def _name(entry: Entry, level: str, mixed: bool) -> Cell:
         entry["injected"] and "injected",
         mixed and f"{entry['kind']}s",
     ]
-    return Cell(entry[level], ", ".join(filter(None, notes)))
+    return Cell(entry[level], ", ".join(str(note) for note in notes if note))
 
 
 def _figures(entry: Entry, run: Run, entries: Sequence[Entry]) -> dict[str, Any]:

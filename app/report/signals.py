@@ -180,7 +180,8 @@ class _Keeper:
             self._sift()
         if not self._kept:
             return []
-        rows, kind, series = self._best(), self._script.capture.kind, []
+        rows, kind = self._best(), self._script.capture.kind
+        series: list[tuple[tuple[str, str, str], _Rows]] = []
         names, codes = np.unique(self._roster.attack[self._chosen], return_inverse=True)
         code_of = np.full(len(self._roster) + 1, -1)
         code_of[self._chosen] = codes

@@ -86,7 +86,7 @@ def verdict(run: Run) -> str:
         caught = (
             f"{results['detected']:,} of {counted(results['episodes'], 'attack episode')} detected; {speed}."
         )
-    by_kind = results.get("kinds") or dict.fromkeys(run["lanes"], results)
+    by_kind: Row = results.get("kinds") or dict.fromkeys(run["lanes"], results)
     costs = [
         (f"{kind.capitalize()}s: " if len(by_kind) > 1 else "") + _cost(own, run["lanes"][kind])
         for kind, own in by_kind.items()

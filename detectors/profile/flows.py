@@ -46,7 +46,7 @@ def _best_groups(points: Floats, centres: Floats, shapes: Floats, squares: Float
                 along = np.float32(0)
                 for axis in range(points.shape[1]):
                     along += shapes[group, direction, axis] * offsets[group, axis]
-                square += along * along
+                square += float(along * along)
                 if square >= best:
                     break
             if square < best:

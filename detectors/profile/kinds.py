@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -61,8 +62,8 @@ class KindTree:
         for column, weight in enumerate(presence_weights(present.shape[1])):
             signature += present[:, column] * weight
         self._members: list[Ints] = [np.arange(len(events))]
-        nodes = []
-        final = set()
+        nodes: list[Any] = []
+        final: set[int] = set()
         # The list grows as it is walked, which puts each node's children side by side.
         for rows in self._members:
             column = LEAF if len(nodes) in final else self._header(rows) if nodes else PRESENCE

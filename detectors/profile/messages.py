@@ -60,7 +60,7 @@ class MessageProfile(Tables):
             node["period"] = max(1.0, np.median(waits)) if len(waits) else 1.0
             node["settle"] = max(1.0, settle / node["period"]) if len(waits) else np.inf
             node["hurry_limit"] = np.inf
-            links = 1 + np.count_nonzero(np.diff(link))
+            links = 1 + int(np.count_nonzero(np.diff(link)))
             slots, cells = slots + 2 * links, cells + links * (2 * SLOT_CELLS + FIELD_CELLS * len(columns))
 
         self.fields = np.concatenate(fields)

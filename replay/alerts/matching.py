@@ -97,7 +97,7 @@ def _by_addresses(events: _Candidates, log: AlertLog) -> Iterator[tuple[Bools, I
     both = known[:, 0] & known[:, 2]
     for ports, alerts in ((True, known.all(axis=1)), (False, both & ~known.all(axis=1))):
         pairs = (_end(ends, 0, ports) + _end(ends, 1, ports) for ends in (log.ends, events.ends))
-        yield alerts, next(pairs), next(pairs), True
+        yield np.asarray(alerts), next(pairs), next(pairs), True
     lone = np.where(known[:, 0], _end(log.ends, 0, False), _end(log.ends, 1, False))
     for side in (0, 1):
         yield known[:, 0] ^ known[:, 2], lone, _end(events.ends, side, False), True
@@ -170,12 +170,12 @@ def match_alerts(capture: Capture, log: AlertLog, window: int, ports: Collection
         axis=1
     )
     is_modbus = capture.kind == "packet" and bool(capture.read(0, 1, values=False).message.any())
-    matcher = _Matcher(events, log, ~(foreign & is_modbus & (not events.has_ports)))
+    matcher = _Matcher(events, log, np.asarray(~(foreign & is_modbus & (not events.has_ports))))
     if not len(events.time):
         return matcher.matches()
     for numbers, own in ((log.record, events.record), (log.position, events.position)):
         if (given := np.abs(numbers) < 2**40).any():
-            groups = np.where(given, numbers, 0).astype(np.int64)
+            groups: Ints = np.where(given, numbers, 0).astype(np.int64)
             matcher.within(EXACT, given & timed, groups, _Index(own, events.time), _SLACK, _SLACK)
             matcher.within(EXACT, given & ~timed, groups, _Index(own, np.full(len(own), NO_TIME)), 0, 0)
     for which, groups, own, addressed in _by_addresses(events, log):

@@ -89,7 +89,8 @@ class AlertRun:
         for script, matches in zip(experiment.scripts, self._matches, strict=True):
             script.view = _AlertView(script.capture.layout, matches)
         experiment.make_detector = lambda layout: _LoggedScores(log)
-        self._silences, self._flags = Silences(), [np.empty(0, np.int64)]
+        self._silences = Silences()
+        self._flags: list[Ints] = [np.empty(0, np.int64)]
         experiment.watchers = [*experiment.watchers, self._watch]
 
     def _watch(self, lane: Lane, chunk: Chunk, scored: Scored) -> None:

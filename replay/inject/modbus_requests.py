@@ -6,7 +6,7 @@ They come from the master's address, so that no new host gives them away. The re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -38,7 +38,7 @@ Exchange = tuple[bytes, bytes]
 
 
 def _pick(choices: Sequence[T], rng: np.random.Generator) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _refusal(request: bytes, code: int) -> bytes:
@@ -89,7 +89,8 @@ def register_scan(talk: Conversation, at: int, rng: np.random.Generator) -> Spli
     """One address after another, across the end of a polled block."""
     if not (readings := talk.blocks(READS, reply=True)):
         return None
-    model, known = _pick(readings, rng), {}
+    model = _pick(readings, rng)
+    known: dict[Any, Any] = {}
     for block in readings:
         if (block.unit, block.function) == (model.unit, model.function):
             data = block.data(block.messages[-1:])[0]

@@ -150,7 +150,7 @@ class Conversation:
         wanted = np.isin(heads[:, FUNCTION], functions) & (heads[:, REPLY] == reply)
         inside = (heads[:, START] >= 0) & (heads[:, COUNT] > 0) & (heads[:, START] + heads[:, COUNT] <= 2**16)
         rows = np.flatnonzero(sound & wanted & inside)
-        keys = heads[np.ix_(rows, [UNIT, FUNCTION, REPLY, START, COUNT])].astype(np.int64)
+        keys = heads[rows][:, [UNIT, FUNCTION, REPLY, START, COUNT]].astype(np.int64)
         distinct, which = np.unique(keys, axis=0, return_inverse=True)
         return [Block(self, rows[which == number], *key) for number, key in enumerate(distinct.tolist())]
 

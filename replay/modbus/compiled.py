@@ -10,6 +10,8 @@ from firstalarm.replay.compiling import compiled
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[Any]
+# One record of a table, whose fields numba offers as attributes.
+Row = Any
 
 # Without reference counting, compiling and passing arrays are both several times quicker.
 _PLAIN = {"_nrt": False, "no_cfunc_wrapper": True}

@@ -46,7 +46,7 @@ def take_checks(store: Bytes, messages: Table, checksum_of_lrc: Ints, checks: Fl
             message.size -= 2
             checks[row] = be16(store, end - 2)
         else:
-            total = 0
+            total = np.int64(0)
             for position in range(message.at, end):
                 total -= np.int64(store[position])
             checks[row] = checksum_of_lrc[total & 255]

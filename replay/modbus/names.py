@@ -50,7 +50,7 @@ class Naming:
         own = values[:, ~named]
         if packed:
             bits = (16 * positions[:, None] + np.arange(16)).ravel()
-            own = (own.astype(np.int64)[:, :, None] >> np.arange(16) & 1).reshape(len(own), -1)[
+            own = np.asarray(own.astype(np.int64)[:, :, None] >> np.arange(16) & 1).reshape(len(own), -1)[
                 :, bits < packed
             ]
             positions = bits[bits < packed]

@@ -1,8 +1,10 @@
 """Link, IP, TCP and UDP headers: from frames to the segments on Modbus ports."""
 
+from typing import Any
+
 import numpy as np
 
-from firstalarm.replay.modbus.compiled import Bytes, Count, Table, be16, kernel, mix, row_type, step
+from firstalarm.replay.modbus.compiled import Bytes, Count, Row, Table, be16, kernel, mix, row_type, step
 
 # `source` and `target` are hashes of the hosts, whose addresses lie in that order at `address_at`.
 SEGMENT = row_type(
@@ -39,7 +41,7 @@ def _ip_start(data: Bytes, at: int, end: int, link: int) -> int:
 
 
 @step
-def _read_frame(data: Bytes, frame: Table, ports: Table, segment: Table, tally: Table) -> int:
+def _read_frame(data: Bytes, frame: Row, ports: Table, segment: Row, tally: Table) -> int:
     """Fill `segment` and return -1, or return why the frame holds none."""
     captured = frame.at + frame.size
     if frame.time < 0:
@@ -57,7 +59,7 @@ def _read_frame(data: Bytes, frame: Table, ports: Table, segment: Table, tally: 
         at, protocol, stated, fragment = ip + 40, np.int64(data[ip + 6]), be16(data, ip + 4), 0
         end, address_at, address_size = at + stated, ip + 8, 16
         while protocol in (0, 43, 44, 51, 60) and at + 8 <= captured:  # extension headers
-            units = np.int64(data[at + 1])
+            units: Any = np.int64(data[at + 1])
             if protocol == 44:
                 fragment, units = be16(data, at + 2) & 0xFFF9, 0
             protocol, at = np.int64(data[at]), at + 8 + units * (4 if protocol == 51 else 8)
@@ -79,7 +81,7 @@ def _read_frame(data: Bytes, frame: Table, ports: Table, segment: Table, tally: 
         if header < 20 or at + header > end:
             return Count.DAMAGED.value
     else:
-        flags, header = DATAGRAM, 8
+        flags, header = np.int64(DATAGRAM), np.int64(8)
     segment.sequence = be16(data, at + 4) << 16 | be16(data, at + 6)
     at += header
     flags |= TO_SERVER * ports[target_port] | FROM_SERVER * ports[source_port]

@@ -77,7 +77,7 @@ def read_fields(
             else:
                 pending[found].key = _ANSWERED
                 if reads or function >= 128:
-                    start, count = np.int64(pending[found].start), np.int64(pending[found].count)
+                    start, count = int(pending[found].start), int(pending[found].count)
             if sound and reads:
                 if start < 0:
                     count = 8 * (size - 3) if function <= 2 else (size - 3) // 2

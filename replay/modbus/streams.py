@@ -7,7 +7,7 @@ overlap or repeat, and a gap costs only the messages that it touches.
 
 import numpy as np
 
-from firstalarm.replay.modbus.compiled import Bytes, Count, Table, be16, kernel, mix, row_type, step
+from firstalarm.replay.modbus.compiled import Bytes, Count, Row, Table, be16, kernel, mix, row_type, step
 from firstalarm.replay.modbus.framing import (
     INCOMPLETE,
     INVALID,
@@ -55,7 +55,7 @@ def _find(keys: Table, connections: Table, key: int, tally: Table) -> tuple[int,
 
 
 @step
-def _comes_from_server(data: Bytes, segment: Table) -> bool:
+def _comes_from_server(data: Bytes, segment: Row) -> bool:
     if segment.flags & (TO_SERVER | FROM_SERVER) != TO_SERVER | FROM_SERVER:
         return segment.flags & FROM_SERVER != 0
     if segment.flags & SYN:
@@ -67,7 +67,7 @@ def _comes_from_server(data: Bytes, segment: Table) -> bool:
 
 
 @step
-def _absorb(ring: Table, side: Table, first: int, data: Bytes, at: int, size: int, tally: Table) -> bool:
+def _absorb(ring: Table, side: Row, first: int, data: Bytes, at: int, size: int, tally: Table) -> bool:
     """Put bytes into the window as held. Returns whether any was new."""
     last = first + size
     for position in range(max(side.high, last - WINDOW), last):

@@ -93,7 +93,7 @@ def _name(store: Bytes, heads: Floats, tags: Table, first_value: int, values: Fl
                 raw = np.int64(store[at + position // 8]) >> position % 8 & 1
             else:
                 for byte in range(tag.size):
-                    raw = raw << 8 | np.int64(store[at + 2 * position + tag.places[byte]])
+                    raw = raw << 8 | int(np.int64(store[at + 2 * position + tag.places[byte]]))
             if tag.bit >= 0:
                 value = np.float64(raw >> tag.bit & 1)
             elif tag.real and tag.size == 4:

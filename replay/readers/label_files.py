@@ -149,7 +149,7 @@ def _from_csv(member: Member, head: bytes, sha256: str, options: ReadOptions) ->
             if (last < first).any():
                 block.fail(int((last < first).argmax()), columns["end"], "is before the window's start")
         codes = _codes(block, columns, attacks, benign, by_frame)
-        ranges.append(np.stack([first, last, codes])[:, codes != BENIGN])
+        ranges.append(np.array([first, last, codes], np.int64)[:, codes != BENIGN])
         rows, highest = rows + len(block), max(highest, int(last.max()))
         any_benign |= bool((codes == BENIGN).any())
     first, last, codes = np.concatenate(ranges, axis=1)

@@ -185,6 +185,8 @@ class PlainTable(Recipe):
         return block.required(column)
 
     def decode(self, block: Block, builder: CaptureBuilder) -> Chunk:
+        start: Ints
+        time: Ints
         if self._time is None:
             start = time = (len(builder) + np.arange(len(block))) * SECOND
         else:

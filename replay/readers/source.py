@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from isal.igzip_lib import IsalError
 from xopen import xopen
@@ -22,7 +22,7 @@ from firstalarm.replay.errors import InputError
 
 MAX_MEMBERS = 10_000
 _NOT_DATA_SUFFIXES = {".md", ".pdf", ".html", ".json", ".toml", ".md5", ".sha256", ".png", ".ini", ".db"}
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: Any = (
     EOFError,
     OSError,
     lzma.LZMAError,

@@ -21,7 +21,12 @@ _ACTIVITIES = ("interrogate", "inform", "command", "action", "unknown")
 
 def _seconds(times: Ints) -> pa.Array:
     whole, part = np.divmod(np.abs(times), SECOND)
-    return joined(chosen(["", "-"], times < 0), integers(whole), ".", pc.utf8_lpad(integers(part), 9, "0"))
+    return joined(
+        chosen(["", "-"], (times < 0).astype(np.int8)),
+        integers(whole),
+        ".",
+        pc.utf8_lpad(integers(part), 9, "0"),
+    )
 
 
 class _Pairing:
@@ -46,7 +51,7 @@ class _Pairing:
 def _endpoints(layout: Layout, chunk: Chunk) -> list[pa.Array]:
     """The sender and the receiver, as JSON strings."""
     columns, ends = end_columns(layout), []
-    for host, port, role in ((*columns[:2], "client"), (*columns[2:], "server")):
+    for host, port, role in zip(columns[::2], columns[1::2], ("client", "server"), strict=True):
         if host is None:
             name = joined(role, "-", integers(chunk.link))
         else:

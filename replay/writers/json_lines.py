@@ -54,7 +54,7 @@ def members(layout: Layout, values: Floats) -> list[pa.Array]:
     return [
         spelt(values[:, column], layout.texts.get(name), f",{json.dumps(name)}:")
         for column, name in enumerate(layout.features)
-        if present[column]
+        if np.asarray(present)[column]
     ]
 
 

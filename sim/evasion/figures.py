@@ -29,7 +29,7 @@ def episode_table(run_folder: Path, budget: int, tallies: Tallies | None) -> pd.
 
 
 def _figures(episodes: pd.DataFrame) -> dict[str, Any]:
-    total = {name: episodes[name].sum().item() for name in ("events", "flagged", *TALLIES)}
+    total = {name: sum(episodes[name].tolist()) for name in ("events", "flagged", *TALLIES)}
     detected = episodes["flagged"].to_numpy() > 0
     latency = np.where(detected, episodes["latency_s"].to_numpy(float), np.inf)
     forged, given_up = episodes["forged"].to_numpy(), episodes["given_up"].to_numpy()

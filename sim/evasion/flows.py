@@ -94,7 +94,7 @@ class Timelines:
     def records(self, rows: Ints, features: Floats) -> Chunk:
         """The flows' records with these time features. Rates and the time of arrival follow."""
         flows, present = self._flows[rows], self._layout.features
-        before, after = flows.values[:, self._columns[DURATION]], features[:, DURATION]
+        before, after = flows.values[:, self._columns[DURATION]].copy(), features[:, DURATION]
         flows.values[:, self._columns] = features
         rates = self._layout.columns([name for name in RATES if name in present])
         flows.values[:, rates] *= (before / after)[:, None]

@@ -11,7 +11,7 @@ from firstalarm.replay.lane import Lane
 from firstalarm.replay.scores import Scored
 from firstalarm.replay.script import Script
 from firstalarm.sim.evasion.probe import Probe
-from firstalarm.sim.evasion.tactics import TALLIES, Retiming, Softening, Tactic, obstacle
+from firstalarm.sim.evasion.tactics import TALLIES, Retiming, Softening, Tactic, Tallies, obstacle
 
 
 class Evader:
@@ -23,7 +23,9 @@ class Evader:
 
     def __init__(self, scripts: Sequence[Script], budget: int, seed: int) -> None:
         self._budget, self._seed, self._alone = budget, seed, len(scripts) == 1
-        self.tallies = {name: np.zeros(sum(len(script.roster) for script in scripts)) for name in TALLIES}
+        self.tallies: Tallies = {
+            name: np.zeros(sum(len(script.roster) for script in scripts)) for name in TALLIES
+        }
         self._tactics: dict[Kind, Tactic] = {}
         self._unscored: Counter[Kind] = Counter()
 
@@ -39,7 +41,7 @@ class Evader:
             yield from chunks
             return
         probe = Probe(lane.detector, script.view)
-        tallies = {name: amounts[script.first_episode :] for name, amounts in self.tallies.items()}
+        tallies: Tallies = {name: amounts[script.first_episode :] for name, amounts in self.tallies.items()}
         tactic = (Retiming if kind == "flow" else Softening)(lane, probe, tallies, self._budget, self._seed)
         self._tactics[kind] = tactic
         for piece in self._altered(lane, probe, tactic, chunks):

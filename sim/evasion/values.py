@@ -36,7 +36,7 @@ class ValueAttacker:
 
     def __init__(self, capture: Capture, overheard: Iterable[Chunk], budget: int) -> None:
         self.capture, self.budget = capture, budget
-        self._seen = [np.empty(0)] * len(capture.layout.features)
+        self._seen: list[Floats] = [np.empty(0)] * len(capture.layout.features)
         for chunk in overheard:
             for column, values in enumerate(chunk.values[chunk.attack == BENIGN].T):
                 known = np.union1d(self._seen[column], values[np.isfinite(values)])

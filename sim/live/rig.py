@@ -103,7 +103,7 @@ class Rig:
         self._tapped.put((moment, body, is_reply, self._codes[owner.name] if owner else BENIGN))
 
     def take(self, patience: float) -> Round:
-        messages = []
+        messages: list[Any] = []
         with suppress(Empty):
             while not self.ended:
                 if message := self._tapped.get(bool(patience) and not messages, patience):

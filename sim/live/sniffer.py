@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from ctypes.util import find_library
 from dataclasses import replace
 from typing import Self
 
@@ -52,7 +53,9 @@ class Sniffer:
 
     def __enter__(self) -> Self:
         loopback = self._interface == conf.loopback_name
-        wanted = " or ".join(f"port {port}" for port in self.ports)
+        wanted: str | None = " or ".join(f"port {port}" for port in self.ports)
+        # Without libpcap the kernel cannot filter, and the decoder passes over the other ports.
+        wanted = wanted if find_library("pcap") else None
         try:
             self._socket = conf.L2listen(iface=self._interface, filter=wanted, promisc=not loopback)
         except PermissionError:

@@ -39,7 +39,8 @@ class Scale:
         if scores.min() >= 0 and scores.max() <= 1:
             return cls("score", np.asarray)
         knots, firsts = np.unique(scores, return_index=True)
-        return cls("rank", partial(np.interp, xp=knots, fp=(rankdata(scores)[firsts] - 0.5) / len(scores)))
+        ranks = (rankdata(scores)[firsts] - 0.5) / len(scores)
+        return cls("rank", lambda outputs: np.interp(outputs, knots, ranks))
 
 
 class Examination:
@@ -80,7 +81,7 @@ class Examination:
             # Each goal costs a detector that looks back a call of its own.
             others = self._pool[: 64 if probe.looks_back else None]
             move = smallest_flip(probe, self._lane.threshold, probe.event.values[0], self._units, others)
-            lengths.append(np.inf if move is None else np.linalg.norm(move))
+            lengths.append(np.inf if move is None else float(np.linalg.norm(move)))
         return {
             "smallest_flip": quantile(np.array(lengths), 0.5),
             "flips_found": int(np.isfinite(lengths).sum()),

@@ -8,6 +8,7 @@ from firstalarm.replay.options import option
 
 EXPLAINERS = ("black-box", "basic-join")
 SCALES = ("standard", "min-max", "robust")
+_COALITIONS = "The subsets of features that SHAP tries; at least four per feature."
 _LIMITS = {"pca": (1, 4_096), "explained": (0, 10_000), "background": (1, 1_000), "coalitions": (2, 65_536)}
 
 # Each preset is a set of keyword arguments of `study_compare`. Those that the user gives win.
@@ -38,12 +39,19 @@ PRESETS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class ShapOptions:
     background: int = option(10, "The benign events that an event is compared with.", "N")
-    coalitions: int = option(256, "The subsets of features that SHAP tries; at least four per feature.", "N")
+    coalitions: int = option(256, _COALITIONS, "N")
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             if (value := getattr(self, name, None)) is not None and not low <= value <= high:
                 raise InputError(f"--{name}: {value} is not between {low} and {high:,}.")
+
+
+@dataclass(frozen=True)
+class AlarmOptions(ShapOptions):
+    """One event alone can afford a closer estimate."""
+
+    coalitions: int = option(2048, _COALITIONS, "N")
 
 
 @dataclass(frozen=True)

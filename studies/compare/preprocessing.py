@@ -32,7 +32,7 @@ class Prepared(View):
         # Without --one-hot, text goes round the steps and reaches the detector as it is.
         texts = [] if options.one_hot else [name for name in source.features if name in source.texts]
         self._taken = source.select([name for name in source.features if name not in texts])
-        self._columns, self._texts = source.columns(self._taken.features), source.columns(texts)
+        self._kept, self._texts = source.columns(self._taken.features), source.columns(texts)
         self._encoder = Encoder("scaled" if options.scale == "robust" else "unscaled", "median")
         rows = self._encoder.fit(self._part(events)).transform(self._part(events))
         names = self._encoder.names
@@ -45,7 +45,7 @@ class Prepared(View):
         self.layout = Layout(source.kind, (*names, *texts), source.select(texts).texts)
 
     def _part(self, events: Events) -> Events:
-        return replace(events, layout=self._taken, values=events.values.take(self._columns, axis=1))
+        return replace(events, layout=self._taken, values=events.values.take(self._kept, axis=1))
 
     def prepare(self, events: Events) -> Events:
         rows = self._encoder.transform(self._part(events))

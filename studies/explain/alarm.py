@@ -15,7 +15,7 @@ from firstalarm.replay.lane import Lane
 from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.script import Script
 from firstalarm.replay.units import SECOND
-from firstalarm.studies.compare.options import ShapOptions
+from firstalarm.studies.compare.options import AlarmOptions
 from firstalarm.studies.explain.normal import Normal, field_value
 from firstalarm.studies.explain.probe import Probe, as_they_are
 from firstalarm.studies.explain.shapley import Shap
@@ -46,7 +46,7 @@ def _replay_until(experiment: Experiment, lane: Lane, position: int) -> tuple[Ch
 
 
 def explain_event(
-    experiment: Experiment, script: Script, position: int, recorded: float, options: ShapOptions
+    experiment: Experiment, script: Script, position: int, recorded: float, options: AlarmOptions
 ) -> dict[str, Any]:
     """The base value, and each feature's value and attribution, largest first."""
     layout, seed = script.view.layout, experiment.settings.seed

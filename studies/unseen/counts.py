@@ -34,4 +34,4 @@ def counted(names: Sequence[str], attack: Ints, flagged: Bools) -> dict[str, Any
 
 def names_among(names: Sequence[str], attack: Ints) -> list[str]:
     """The attacks that these events belong to."""
-    return [names[code] for code in np.flatnonzero(np.bincount(attack.ravel() + 1)[1:])]
+    return [names[code] for code in np.flatnonzero(np.bincount(attack.ravel() + 1)[1:]).tolist()]

@@ -63,10 +63,10 @@ class PaperModel:
         if self.name == "random-forest":
             from sklearn.ensemble import RandomForestClassifier as Model
         elif self.name == "svm":
-            from sklearn.svm import SVC as Model  # type: ignore[no-redef]
+            from sklearn.svm import SVC as Model
         else:
             import_extra("torch", "torch")
-            from firstalarm.studies.unseen.paper_blstm import Blstm as Model  # type: ignore[no-redef]
+            from firstalarm.studies.unseen.paper_blstm import Blstm as Model
         try:
             return Model(**settings)
         except TypeError as error:
