@@ -6,11 +6,13 @@ Only the replay is timed, from the stored capture to scores and flags. A peer ge
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from time import process_time
 from typing import Any
 
 import numpy as np
 from harness import GAS, Figure, versus
+from pysad.models import HalfSpaceTrees
 from river import anomaly, base, evaluate, metrics, preprocessing
 from sklearn.metrics import roc_auc_score
 
@@ -137,12 +139,42 @@ def forest(capture: Any) -> Iterator[Figure]:
     yield versus("`random-forest`, same scores", our_rate, "scikit-learn in one batch", len(rows) / spent)
 
 
+def bare_engine(capture: Any) -> Iterator[Figure]:
+    ours = Trained(capture, "never")
+    stream = list(zip(as_records(ours.events), ours.labels.tolist(), strict=True))
+    spent = min(
+        seconds(lambda: evaluate.progressive_val_score(stream, NoOp(), metrics.Accuracy()))[0]
+        for _ in range(3)
+    )
+    yield versus("The engine with `never`", ours.best()[0], "`progressive_val_score`", len(stream) / spent, 5)
+
+
+def against_their_libraries(capture: Any) -> Iterator[Figure]:
+    """The other built-ins that wrap a library, beside that library's own scoring of the encoded rows."""
+    for name, method in (
+        ("isolation-forest", "score_samples"),
+        ("lightgbm", "predict_proba"),
+        ("xgboost", "predict_proba"),
+    ):
+        ours = Trained(capture, name)
+        rows, score = ours.detector.observe(ours.events), getattr(ours.detector.model, method)
+        spent = min(seconds(partial(score, rows))[0] for _ in range(3))
+        yield versus(f"`{name}`", ours.best()[0], "its library in one batch", len(rows) / spent)
+    ours = Trained(capture, "half-space-trees", TREES)
+    rows = ours.detector.encoder.transform(ours.events[:1000])
+    peer = HalfSpaceTrees(rows.min(axis=0) - 1, rows.max(axis=0) + 1, 250, num_trees=10, max_depth=8)
+    spent, _ = seconds(lambda: peer.fit_score(rows))
+    yield versus("`half-space-trees`, 10 trees of height 8", ours.best()[0], "PySAD's", len(rows) / spent)
+
+
 def measure() -> Iterator[Figure]:
     capture = firstalarm.read(GAS)
+    yield from bare_engine(capture)
     yield from against_rivers_trees(capture)
     yield from river_in_the_engine(start_of(capture, 30_000))
     yield from delayed_labels(capture)
     yield from forest(capture)
+    yield from against_their_libraries(capture)
 
 
 def start_of(capture: Any, count: int) -> Any:

@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,12 @@ class Figure:
     target: str = ""
     # None where there is no target.
     met: bool | None = None
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="firstalarm-bench-") as folder:
+        yield Path(folder)
 
 
 def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
@@ -44,7 +52,7 @@ def within(what: str, value: float, limit: float, unit: str = "s") -> Figure:
     return Figure(what, f"{value:.3g} {unit}", target=f"< {limit:g} {unit}", met=value < limit)
 
 
-def command(*arguments: object) -> tuple[float, float]:
+def command(*arguments: object, **environment: str) -> tuple[float, float]:
     """Run firstalarm as a whole process. Returns its seconds and its peak memory in MB."""
     # A small go-between, since a child's peak memory starts at its parent's.
     probe = (
@@ -53,7 +61,7 @@ def command(*arguments: object) -> tuple[float, float]:
         "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     words = [sys.executable, "-c", probe, sys.executable, "-m", "firstalarm", *map(str, arguments)]
-    done = subprocess.run(words, capture_output=True, text=True)
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:
         raise RuntimeError(done.stderr)
     seconds, megabytes = map(float, done.stdout.split())

@@ -5,7 +5,7 @@ import select
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from firstalarm.replay.gas import CATEGORIES
@@ -52,10 +52,13 @@ def _keyboard() -> int | None:
     """Standard input, unless reading it would fail or suspend this process."""
     try:
         descriptor = sys.stdin.fileno()
-        in_background = os.isatty(descriptor) and os.tcgetpgrp(descriptor) != os.getpgrp()
     except (AttributeError, OSError, ValueError):
         return None
-    return None if in_background or os.name != "posix" else descriptor
+    # Only the controlling terminal has a foreground.
+    with suppress(OSError):
+        if os.name != "posix" or os.tcgetpgrp(descriptor) != os.getpgrp():
+            return None
+    return descriptor
 
 
 @contextmanager

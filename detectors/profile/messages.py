@@ -15,7 +15,7 @@ from firstalarm.detectors.profile.fields import (
 from firstalarm.detectors.profile.judging import FIELD_CELLS, SLOT_CELLS, judge
 from firstalarm.detectors.profile.kinds import KindTree, find_replies, presence_weights
 from firstalarm.detectors.profile.reasons import reasons
-from firstalarm.detectors.profile.tables import INHERITED, Pool, Tables
+from firstalarm.detectors.profile.tables import CUE, INHERITED, SUBJECT, VALUE, Cue, Pool, Tables
 from firstalarm.replay.events import Events, Floats, Ints
 
 # Limits on how a field moves need this many changes to rest on, and stand this far above the peak seen.
@@ -26,6 +26,7 @@ _RAREST = 10_000
 _READING_RATE = 0.5
 # What is remembered of recent messages, in numbers. When it is full it starts afresh.
 MAX_MEMORY = 2**23
+_HEADER_VALUES = 16
 _LARGEST = 1e150
 
 
@@ -41,6 +42,9 @@ class MessageProfile(Tables):
         self.layout, self.nodes = events.layout, tree.nodes
         self.weights = presence_weights(len(events.layout.features))
         self.direction, self.reply = find_replies(events, tree.headers)
+        # The headers with few values, which may say what is new about a message of an unknown shape.
+        distinct = ((int(column), np.unique(events.values[:, column])) for column in tree.headers)
+        self.headers = {column: values for column, values in distinct if len(values) <= _HEADER_VALUES}
         stretch = events.after_break.cumsum()
         # For each kind, the fields that vary, by their row.
         varying: dict[int, dict[int, Series]] = {}
@@ -111,7 +115,18 @@ class MessageProfile(Tables):
             column.flags.writeable = False
         tables = self.weights, self.nodes, self.fields, self.pool, self.direction, self.reply
         judge(*columns, *tables, index, memory, measuring, verdicts)
+        self._name_new_headers(events, verdicts)
         return verdicts, (index, memory)
+
+    def _name_new_headers(self, events: Events, verdicts: Floats) -> None:
+        """A better reason, and the same score, for a message whose set of fields is new."""
+        rows = np.flatnonzero(verdicts[:, CUE] == Cue.KIND)
+        rows = rows[(verdicts[rows, SUBJECT] == 0) & (verdicts[rows, INHERITED] == 0)]
+        for column, known in reversed(self.headers.items()) if len(rows) else ():
+            values = events.values[rows, column]
+            new = ~np.isin(values, known) & ~np.isnan(values)
+            verdicts[rows[new], CUE], verdicts[rows[new], SUBJECT] = Cue.HEADER, column
+            verdicts[rows[new], VALUE] = values[new]
 
     def reasons(self, verdicts: Floats) -> list[str]:
         return reasons(self, verdicts)

@@ -8,7 +8,7 @@ from firstalarm.replay.modbus.names import naming
 from firstalarm.replay.units import SECOND, format_seconds
 
 _LISTED = 6
-_WITHOUT_FIELD = {Cue.NONE, Cue.KIND, Cue.STATES, Cue.FLOOD}
+_WITHOUT_FIELD = {Cue.NONE, Cue.KIND, Cue.HEADER, Cue.STATES, Cue.FLOOD}
 
 
 def spelt(layout: Layout, column: int, value: float) -> str:
@@ -39,8 +39,17 @@ def _name(profile: Tables, row: int) -> str:
     return str(layout.features[column])
 
 
+def _never_seen(layout: Layout, column: int, value: float, known: Floats) -> str:
+    normal = ", ".join(spelt(layout, column, one) for one in known[:_LISTED]) + ", …" * (len(known) > _LISTED)
+    found = f"{layout.features[column]} {spelt(layout, column, value)}"
+    return f"a kind of message never seen: {found}, normal {normal}"
+
+
 def _about_kind(profile: Tables, cue: Cue, subject: int, value: float) -> str:
-    node, layout = profile.nodes[subject], profile.layout
+    layout = profile.layout
+    if cue == Cue.HEADER:
+        return _never_seen(layout, subject, value, profile.headers[subject])
+    node = profile.nodes[subject]
     if cue == Cue.FLOOD:
         return f"a flood of a message that normally comes every {format_seconds(node['period'] / SECOND)}"
     if cue == Cue.STATES:
@@ -54,9 +63,7 @@ def _about_kind(profile: Tables, cue: Cue, subject: int, value: float) -> str:
     column, known = node["column"], profile.pool[node["first"] : node["last"]]
     if column == PRESENCE:
         return "a kind of message never seen: no normal one has this set of fields"
-    normal = ", ".join(spelt(layout, column, one) for one in known[:_LISTED]) + ", …" * (len(known) > _LISTED)
-    found = f"{layout.features[column]} {spelt(layout, column, value)}"
-    return f"a kind of message never seen: {found}, normal {normal}"
+    return _never_seen(layout, column, value, known)
 
 
 def _about_field(profile: Tables, cue: Cue, subject: int) -> tuple[int, str, str]:

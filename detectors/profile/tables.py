@@ -64,9 +64,10 @@ class Cue(IntEnum):
     JUMP = 7
     FROZEN = 8
     FLOOD = 9
+    HEADER = 10
 
 
-# The columns of a verdict. SUBJECT is a row of the nodes or of the fields, as the cue has it.
+# The columns of a verdict. SUBJECT is a node, a field or a column, as the cue has it.
 SCORE, CUE, SUBJECT, VALUE, INHERITED = range(5)
 
 
@@ -75,6 +76,7 @@ class Tables:
     nodes: Table
     fields: Table
     pool: Table
+    headers: dict[int, Table]
 
 
 class Pool:

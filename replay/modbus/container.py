@@ -102,7 +102,9 @@ class Container:
         self._passed, self._at, self._end = self._passed + self._at, 0, kept
         try:
             while not self._truncated and self._end < BLOCK_BYTES:
-                if not (count := self._stream.readinto1(self._buffer[self._end :].data)):  # type: ignore[attr-defined]
+                # A little at a time, since a decompressor that meets a cut drops all of that read.
+                room = self._buffer[self._end : self._end + 2**16]
+                if not (count := self._stream.readinto1(room.data)):  # type: ignore[attr-defined]
                     break
                 self._end += count
         except TruncatedError:

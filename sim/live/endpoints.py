@@ -69,6 +69,10 @@ class Master:
         self._client = AsyncModbusTcpClient(LOOPBACK, port=port, timeout=timeout, retries=0)
         self._client.set_max_no_responses(2**62)
 
+    async def connect(self) -> None:
+        if not await self._client.connect():
+            raise ConnectionError("the master cannot reach the plant on loopback")
+
     async def read_pressure(self) -> float | None:
         try:
             reply = await self._client.read_holding_registers(READINGS, count=READING_COUNT, device_id=UNIT)

@@ -150,6 +150,7 @@ class Rig:
                 await self._listen(proxy, True, 0, stack), np.mean(master.TIMEOUT) / self.pace.speed
             )
             stack.callback(client.close)
+            await client.connect()
             self._listening.set_result(None)
             tasks = [asyncio.create_task(self._poll(client)), asyncio.create_task(self._leaving.wait())]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

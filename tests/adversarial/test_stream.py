@@ -35,7 +35,9 @@ def test_stretched_flows_pass_and_arrive_later_and_benign_ones_are_untouched(cap
     before, after = (result.scores.set_index("record").sort_index() for result in (plain, evaded))
     benign, changed = before.attack.isna(), before.score != after.score
     assert before[benign].equals(after[benign]) and evaded.scores.time.is_monotonic_increasing
-    assert changed.sum() > 10 and (after.time > before.time)[changed].all() and not after.flagged[changed].any()
+    assert (
+        changed.sum() > 10 and (after.time > before.time)[changed].all() and not after.flagged[changed].any()
+    )
     recalls = [row["recall"] for row in evaded.results["evasion"]["budgets"]]
     assert recalls[0] == plain.results["recall"] > recalls[1] >= recalls[2] == evaded.results["recall"]
     assert "20" in str(evaded) and "evasion" in (evaded.folder / "report.html").read_text().lower()

@@ -58,12 +58,19 @@ def test_no_test_flow_is_trained_on(frame):
 
 def test_another_capture_is_matched_by_meaning(frame):
     other = timed_flows(400, seed=1)
-    names = {"Flow Duration": "flow_duration", "Total Fwd Packet": "tot_fwd_pkts", "Fwd IAT Total": "fwd_iat_tot"}
+    names = {
+        "Flow Duration": "flow_duration",
+        "Total Fwd Packet": "tot_fwd_pkts",
+        "Fwd IAT Total": "fwd_iat_tot",
+    }
     same, renamed = (
         firstalarm.study_adversarial(frame, "lightgbm", test_on=test, **QUICK)
         for test in (other, other.rename(columns=names).iloc[:, ::-1])
     )
-    assert same.results.equals(renamed.results) and same.attacks.flows[:2].sum() == (other.Label != "BENIGN").sum()
+    assert (
+        same.results.equals(renamed.results)
+        and same.attacks.flows[:2].sum() == (other.Label != "BENIGN").sum()
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,6 +87,8 @@ def test_what_cannot_be_studied_is_refused(frame, detector, change, cause):
 
 
 def test_on_real_flows_the_attack_beats_random_steps_and_hardening_helps():
-    study = firstalarm.study_adversarial(real(FLOWS), "lightgbm", params={"n_estimators": 40}, rounds=2, jobs=1)
+    study = firstalarm.study_adversarial(
+        real(FLOWS), "lightgbm", params={"n_estimators": 40}, rounds=2, jobs=1
+    )
     plain, attacked, _, hardened = study.results.RCL
     assert attacked + 20 < study.models.RCL_random_steps[0] < plain and hardened > attacked + 5

@@ -44,7 +44,9 @@ def test_the_command_names_the_forged_field(tmp_path):
     plant().to_csv(tmp_path / "plant.csv", index=False)
     run = firstalarm.run(tmp_path / "plant.csv", hold_out="all", out=tmp_path / "run")
     number = run.alarms.query("attack == 'high'").alarm.iloc[0]
-    assert json.loads(cli("explain", run.folder, number, "--json").stdout)["features"][0]["feature"] == "level"
+    assert (
+        json.loads(cli("explain", run.folder, number, "--json").stdout)["features"][0]["feature"] == "level"
+    )
     done = cli("explain", run.folder, 999)
     assert done.returncode == 2 and "there is no alarm 999" in done.stderr
 

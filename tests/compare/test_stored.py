@@ -43,7 +43,9 @@ def store(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--auth --bind_ip 127.0.0.1 --port {port} --nounixsocket --dbpath".split()
-    with subprocess.Popen(["mongod", *options, tmp_path_factory.mktemp("db")], stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        ["mongod", *options, tmp_path_factory.mktemp("db")], stdout=subprocess.DEVNULL
+    ) as server:
         try:
             with pymongo.MongoClient("127.0.0.1", port) as client:
                 client.admin.command("createUser", "ids", pwd=PASSWORD, roles=["root"])
@@ -115,7 +117,9 @@ def test_runs_are_listed_and_filtered(study, tmp_path):
     shutil.copytree(study.folder, tmp_path / "a/study")
     firstalarm.run(flows(), "random", out=tmp_path / "run")
     assert firstalarm.runs(tmp_path).kind.tolist() == ["compare", "replay"]
-    assert firstalarm.runs(tmp_path, detector="TREE", capture="plant1").place.tolist() == [f"{tmp_path}/a/study"]
+    assert firstalarm.runs(tmp_path, detector="TREE", capture="plant1").place.tolist() == [
+        f"{tmp_path}/a/study"
+    ]
     assert firstalarm.runs(tmp_path, kind="unseen").empty
     (tmp_path / "run/run.json").write_text("{")
     done = cli("runs", tmp_path)

@@ -58,7 +58,9 @@ def test_any_model_runs_unchanged_and_scores_attacks_higher(name):
 
 
 @pytest.mark.parametrize("delay", [0, 1, 45])
-@pytest.mark.parametrize(("kind", "params"), [(naive_bayes.GaussianNB, {}), (tree.HoeffdingTreeClassifier, {"grace_period": 20})])
+@pytest.mark.parametrize(
+    ("kind", "params"), [(naive_bayes.GaussianNB, {}), (tree.HoeffdingTreeClassifier, {"grace_period": 20})]
+)
 def test_delayed_labels_give_rivers_own_predictions(kind, params, delay):
     frame, model = readings(900), kind(**params)
     ours = firstalarm.run(frame, model, train="0", threshold=0.5, label_delay=f"{delay}s").scores.score
@@ -135,7 +137,9 @@ def test_compiled_forests_score_as_scikit_learn_does(seed):
 
 
 def test_any_flags_what_one_member_sees_and_vote_needs_most():
-    frame = readings().assign(b=lambda f: np.random.default_rng(1).normal(size=len(f)), c=lambda f: f.c[::-1].values)
+    frame = readings().assign(
+        b=lambda f: np.random.default_rng(1).normal(size=len(f)), c=lambda f: f.c[::-1].values
+    )
     members = {"members": "column:a,column:b,column:c"}
     one, most = (firstalarm.run(frame, name, params=members, budget="1%").results for name in ("any", "vote"))
     assert one["recall"] == 1 and most["recall"] < 0.4

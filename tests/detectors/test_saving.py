@@ -26,7 +26,9 @@ class Mine:
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "random"])
 def test_a_saved_built_in_scores_as_before_and_needs_no_trust(name, tmp_path):
     capture = firstalarm.read(plant(polls=500, attacks=30))
-    first = firstalarm.run(capture, name, params=QUICK.get(name), learn="frozen", save_detector=tmp_path / "saved")
+    first = firstalarm.run(
+        capture, name, params=QUICK.get(name), learn="frozen", save_detector=tmp_path / "saved"
+    )
     again = firstalarm.run(capture, tmp_path / "saved", learn="frozen")
     assert again.threshold == first.threshold
     np.testing.assert_allclose(again.scores.score, first.scores.score, rtol=1e-5)
@@ -35,7 +37,9 @@ def test_a_saved_built_in_scores_as_before_and_needs_no_trust(name, tmp_path):
 def test_on_another_capture_it_replays_everything_and_finds_columns_by_name(tmp_path):
     firstalarm.run(plant(), save_detector=tmp_path / "saved")
     other = plant(seed=1)
-    plain, shuffled = (firstalarm.run(frame, tmp_path / "saved") for frame in (other, other[other.columns[::-1]]))
+    plain, shuffled = (
+        firstalarm.run(frame, tmp_path / "saved") for frame in (other, other[other.columns[::-1]])
+    )
     assert plain.results["events"] == len(other) and plain.results["recall"] > 0.95
     assert plain.scores.score.equals(shuffled.scores.score)
 
@@ -50,16 +54,20 @@ def test_code_in_a_saved_file_runs_only_when_trusted(tmp_path):
     assert (tmp_path / "mark").exists()
 
 
-@pytest.mark.parametrize("name", ["subprocess:Popen", "firstalarm.detectors.external:Program", "sklearn.pipeline:Path"])
+@pytest.mark.parametrize(
+    "name", ["subprocess:Popen", "firstalarm.detectors.external:Program", "sklearn.pipeline:Path"]
+)
 def test_a_file_cannot_name_a_class_that_is_no_model(tmp_path, name):
     with zipfile.ZipFile(FORMAT_1 / "packets") as old, zipfile.ZipFile(tmp_path / "changed", "w") as new:
         for member in old.namelist():
-            new.writestr(member, old.read(member).replace(b"firstalarm.detectors.profile:Profile", name.encode()))
+            new.writestr(
+                member, old.read(member).replace(b"firstalarm.detectors.profile:Profile", name.encode())
+            )
     with pytest.raises(firstalarm.InputError, match="would run code|damaged"):
         firstalarm.run(plant(polls=200), tmp_path / "changed")
 
 
-@pytest.mark.parametrize(("name", "capture"), [("packets", plant), ("flows", flows), ("forest", plant)])
+@pytest.mark.parametrize(("name", "capture"), [("packets", plant), ("flows", flows), ("trees", plant)])
 def test_detectors_saved_in_format_1_open_and_score_the_same(name, capture):
     expected = json.loads((FORMAT_1 / "expected.json").read_text())[name]
     scores = firstalarm.run(capture(seed=5), FORMAT_1 / name).scores

@@ -73,7 +73,9 @@ def test_mbpoll_reads_and_writes_the_plant_and_its_write_raises_an_alarm(tmp_pat
 
             def mbpoll(register, *value):
                 options = f"-1 -0 -B -t 4:float -a {UNIT} -p {port} -r {register} 127.0.0.1".split()
-                return subprocess.run(["mbpoll", *options, *value], capture_output=True, text=True, check=True).stdout
+                return subprocess.run(
+                    ["mbpoll", *options, *value], capture_output=True, text=True, check=True
+                ).stdout
 
             assert 0 < float(re.search(r"\]:\s+(\S+)", mbpoll(READINGS + 7))[1]) < 40
             assert "Written 1 references" in mbpoll(SETPOINT, "44")
@@ -88,7 +90,9 @@ def test_mbpoll_reads_and_writes_the_plant_and_its_write_raises_an_alarm(tmp_pat
 
 def test_keys_start_an_attack_and_stop_the_run(tmp_path):
     keyboard, terminal = pty.openpty()
-    with started("live", "--speed", 50, "--duration", "1h", "--out", tmp_path / "run", stdin=terminal) as live:
+    with started(
+        "live", "--speed", 50, "--duration", "1h", "--out", tmp_path / "run", stdin=terminal
+    ) as live:
         wait_for(live.stderr, "The simulated plant")
         time.sleep(0.3)
         os.write(keyboard, b"5")
@@ -113,7 +117,9 @@ def test_an_interface_is_watched_with_a_saved_detector(tmp_path):
                 time.sleep(0.05)
                 client.sendall(adu(2, "04 08 0004 0000"))
 
-        result = firstalarm.live(detector=tmp_path / "saved", interface="lo", port=port, duration=0.5, on_start=talk)
+        result = firstalarm.live(
+            detector=tmp_path / "saved", interface="lo", port=port, duration=0.5, on_start=talk
+        )
     assert result.scores.flagged.tolist() == [False, True] and "function 8" in result.alarms.reason[0]
 
 

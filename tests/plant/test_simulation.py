@@ -69,7 +69,9 @@ def scenario(tmp_path, text):
 
 
 def test_harm_is_timed_against_the_alarm(tmp_path):
-    text = 'hours = 3\noperator = "automatic"\ntrain = "2h"\n[[attack]]\nname = 16\nat = "150m"\nduration = "2m"'
+    text = (
+        'hours = 3\noperator = "automatic"\ntrain = "2h"\n[[attack]]\nname = 16\nat = "150m"\nduration = "2m"'
+    )
     seeing, blind = (firstalarm.run(scenario(tmp_path, text), name) for name in ("profile", "never"))
     [harm] = pd.read_csv(seeing.folder / "harm.csv").to_dict("records")
     assert 5 < harm["time_to_harm_s"] < 60
@@ -116,4 +118,8 @@ def test_a_sweep_finds_the_strongest_attack_that_is_missed():
 def test_the_demo_injects_each_category_and_says_that_it_is_simulated(tmp_path):
     done = cli("demo", "--out", tmp_path / "demo")
     attacks = firstalarm.load(tmp_path / "demo").attacks
-    assert "simulated" in done.stdout and attacks.injected.all() and sorted(attacks.category) == sorted(CATEGORIES)
+    assert (
+        "simulated" in done.stdout
+        and attacks.injected.all()
+        and sorted(attacks.category) == sorted(CATEGORIES)
+    )

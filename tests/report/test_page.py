@@ -44,7 +44,9 @@ def test_a_reader_zooms_and_chooses_an_episode(visit, name):  # noqa: F811
 
 
 def test_names_stay_text_in_the_page_and_the_tables(visit, tmp_path):  # noqa: F811
-    frame = plant(attacks=20).replace({"attack": {"high": SCRIPT, "low": FORMULA}, "category": {"value": FORMULA}})
+    frame = plant(attacks=20).replace(
+        {"attack": {"high": SCRIPT, "low": FORMULA}, "category": {"value": FORMULA}}
+    )
     runs = [firstalarm.run(frame, name, hold_out="all") for name in ("profile", "random")]
     both = firstalarm.write_report(runs, tmp_path / "both")
     for path in (runs[0].folder / "report.html", both.page):

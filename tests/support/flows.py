@@ -21,7 +21,9 @@ def time_features(times, forward):
     active = times[pauses] - times[np.r_[0, pauses + 1][:-1]]
     values = [duration, len(times) * 1e6 / duration, *statistics(gaps)]
     values += [sent.sum(), *statistics(sent), received.sum(), *statistics(received)]
-    return dict(zip(TIME_FEATURES, [*values, *statistics(active[active > 0]), *statistics(gaps[pauses])], strict=True))
+    return dict(
+        zip(TIME_FEATURES, [*values, *statistics(active[active > 0]), *statistics(gaps[pauses])], strict=True)
+    )
 
 
 def timed_flows(count=1500, seed=0):

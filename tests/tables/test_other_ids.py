@@ -52,7 +52,9 @@ def scored(tmp_path, log, **options):
     (tmp_path / "labels.csv").write_text("frame,attack\n11,odd\n12,odd\n")
     (tmp_path / "log").write_text(log)
     capture = write(tmp_path / "a.pcap", Talk().polls(20))
-    return firstalarm.run(capture, labels=tmp_path / "labels.csv", alerts=tmp_path / "log", hold_off="5s", **options)
+    return firstalarm.run(
+        capture, labels=tmp_path / "labels.csv", alerts=tmp_path / "log", hold_off="5s", **options
+    )
 
 
 @pytest.mark.parametrize("name", LOGS)

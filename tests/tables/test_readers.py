@@ -20,7 +20,9 @@ SAVED_AS = {
     "semicolons and decimal commas": lambda f: f.to_csv(index=False, sep=";", decimal=","),
     "tabs": lambda f: f.to_csv(index=False, sep="\t"),
     "byte order mark and CRLF": lambda f: "\ufeff" + f.to_csv(index=False, lineterminator="\r\n"),
-    "title and empty rows": lambda f: "Plant 7, export\n\n" + f.to_csv(index=False).replace("\n", "\n\n,,,,,,\n", 3),
+    "title and empty rows": lambda f: (
+        "Plant 7, export\n\n" + f.to_csv(index=False).replace("\n", "\n\n,,,,,,\n", 3)
+    ),
     "capitals": lambda f: f.rename(columns={"time": "TIME", "attack": " Attack"}).to_csv(index=False),
     "an index column": lambda f: f.to_csv(),
     "all quoted": lambda f: f.to_csv(index=False, quoting=1),
@@ -45,7 +47,7 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path, how):
     [
         ("", "empty"),
         ("time,x,attack\n03/04/2020 10:00:00,1,\n03/04/2020 10:00:01,1,\n", "--dates"),
-        ("time,x,attack\n1,1,\nsoon,1,\n", "line 3.*soon"),
+        ("time,x,attack\n1,1,\nsoon,1,\n3,1,\n", "line 3.*soon"),
         ("time,x,attack\n1,1,\n2,1,,9,9\n", "line 3"),
         ("time,x,verdict\n1,1,benign\n2,1,attack\n", "--label-column"),
         ("time,duration,attack\n1,-4,\n", "not a possible duration"),
@@ -58,7 +60,9 @@ def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, text, cause):
 
 
 def test_ids_times_and_other_labels_are_never_features():
-    frame = plant(polls=60).assign(id=lambda f: f.index, is_attack=lambda f: f.attack.notna(), src_ip="10.0.0.1")
+    frame = plant(polls=60).assign(
+        id=lambda f: f.index, is_attack=lambda f: f.attack.notna(), src_ip="10.0.0.1"
+    )
     capture = firstalarm.read(frame.assign(received=pd.to_datetime(frame.time, unit="s")))
     assert capture.choose_features() == ("function", "reply", "level", "setpoint")
     assert "src_ip" in capture.choose_features(["addresses"])
@@ -104,7 +108,7 @@ def test_the_gas_arff_and_csv_hold_the_same_events():
     [
         ("KDDTest+.txt.xz", 41, "normal", "difficulty"),
         ("UNSW_NB15_training-set.csv.xz", "label", 0, "id"),
-        ("cidds-001-externalserver.parquet", "label", "normal", "attack_type"),
+        ("cidds-001-externalserver.parquet", "attack_type", "benign", "attack_id"),
         ("bot_iot_data_exfiltration.csv", "attack", 0, "stime"),
         ("cse_cic_ids2018_sample.csv", "label", "Benign", "timestamp"),
     ],

@@ -16,9 +16,20 @@ def test_the_gas_capture_with_injected_attacks_is_modbus_to_tshark_and_reads_bac
     back = firstalarm.read(pcap, labels=label_file, register_map="gas")
     assert labels(back) == labels(table)
     np.testing.assert_array_equal(back.read().time, table.read().time)
-    np.testing.assert_array_equal(columns(back, *table.layout.features), table.read().values)
+    # The table gives a pressure of 0 to 40 requests of the function scan, and a request cannot carry one.
+    expected, [pressure, asks] = (
+        table.read().values,
+        table.layout.columns(["pressure measurement", "command response"]),
+    )
+    expected = np.where(
+        (expected[:, [asks]] == 1) & (np.arange(expected.shape[1]) == pressure), np.nan, expected
+    )
+    np.testing.assert_array_equal(columns(back, *table.layout.features), expected)
     functions = [int(code) for [[code]] in tshark(pcap, "modbus.func_code", options=("-c", 20_000))]
-    assert functions == (columns(table, "function")[: len(functions), 0] % 128).tolist() and len(functions) > 19_000
+    assert (
+        functions == (columns(table, "function")[: len(functions), 0] % 128).tolist()
+        and len(functions) > 19_000
+    )
 
 
 def test_a_plants_own_capture_survives_injection_and_export(tmp_path):

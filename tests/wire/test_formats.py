@@ -162,10 +162,16 @@ def test_a_cut_off_capture_gives_its_whole_packets_and_says_where(tmp_path, fram
 
 
 def test_a_cut_off_compressed_capture(tmp_path, frames):
-    content = gzip.compress(write(tmp_path / "a", frames).read_bytes(), 0)
+    talk = Talk()
+    content = gzip.compress(
+        write(tmp_path / "a", [*talk.opening(), *frames, talk(flags="R")] * 500).read_bytes()
+    )
     (tmp_path / "b").write_bytes(content[:-30])
     (source,) = firstalarm.read(tmp_path / "b").inputs
-    assert source.events == 39 and "after frame 39" in next(iter(source.skipped))
+    # The decompressor keeps its last buffer to itself.
+    assert 0.8 < source.events / (500 * len(frames)) < 1 and any(
+        "cut off" in cause for cause in source.skipped
+    )
 
 
 def test_damage_is_refused_with_its_place(tmp_path, frames):
