@@ -12,6 +12,7 @@ import dpkt
 import numpy as np
 import pandas as pd
 from harness import DATA, FLOWS, GAS, Figure, best_seconds, command, scratch, versus, within
+from river import stream
 from scapy.contrib import modbus  # noqa: F401 (it teaches scapy the protocol)
 from scapy.utils import rdpcap
 
@@ -96,6 +97,11 @@ def many_devices(folder: Path) -> Iterator[Figure]:
     )
 
 
+def with_river(path: Path) -> None:
+    for _ in stream.iter_csv(str(path)):
+        pass
+
+
 def tables(folder: Path) -> Iterator[Figure]:
     with zipfile.ZipFile(FLOWS) as archive:
         header, rows = archive.read(next(n for n in archive.namelist() if "wednesday" in n)).split(b"\n", 1)
@@ -109,6 +115,8 @@ def tables(folder: Path) -> Iterator[Figure]:
         count = len(firstalarm.read(path))
         ours, peer = (count / best_seconds(partial(read, path)) for read in (firstalarm.read, pd.read_csv))
         yield versus(f"Reading {name}", ours, "`pandas.read_csv`", peer)
+        by_row = best_seconds(partial(with_river, path), 1)
+        yield versus("The same", ours, "river's `iter_csv`, as text", count / by_row)
 
 
 def measure() -> Iterator[Figure]:

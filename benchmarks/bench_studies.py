@@ -53,7 +53,8 @@ def measure() -> Iterator[Figure]:
         by_attack = ("study", "unseen", GAS, "--level", "attack", "--out", folder / "profile")
         yield within("`study unseen GAS --level attack`", command(*by_attack)[0], 30)
         yield within("The same again, finished", command(*by_attack)[0], 3)
-        options = f"--detector random-forest --param n_estimators={TREES} --folds {FOLDS} --experiment baseline --experiment omit"
+        options = f"--detector random-forest --param n_estimators={TREES} --folds {FOLDS}"
+        options += " --experiment baseline --experiment omit"
         ours, peer = (
             command("study", "unseen", GAS, *options.split(), "--out", folder / "forest")[0],
             best_seconds(plain_loop, 1),

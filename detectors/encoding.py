@@ -142,11 +142,36 @@ def _scale_of(numbers: Floats) -> tuple[float, float, float]:
     return median, unit, float(np.arcsinh((numbers - median) / unit).std())
 
 
+@compiled
+def _first_occurrences(words: Ints, slots: Ints, firsts: Ints, places: Ints) -> int:
+    """A hash table of rows. `slots` starts at -1, and its length is a power of two."""
+    count = 0
+    for row in range(len(words)):
+        key = 0
+        for column in range(words.shape[1]):
+            key = (key + words[row, column]) * 0x2545F4914F6CDD1D
+            key ^= key >> 32
+        while True:
+            slot = key & (len(slots) - 1)
+            if slots[slot] < 0:
+                slots[slot], firsts[count] = count, row
+                count += 1
+            same = True
+            for column in range(words.shape[1]):
+                same &= words[firsts[slots[slot]], column] == words[row, column]
+            if same:
+                break
+            key += 1
+        places[row] = slots[slot]
+    return count
+
+
 def distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
     """The distinct rows, and each row's place among them. Polling repeats itself."""
-    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-    distinct, places = np.unique(as_bytes, return_inverse=True)
-    return distinct.view(rows.dtype).reshape(-1, rows.shape[1]), places
+    firsts, places = np.empty((2, len(rows)), np.int64)
+    slots = np.full(2 << len(rows).bit_length(), -1)
+    count = _first_occurrences(np.require(rows, requirements="CW").view(np.int32), slots, firsts, places)
+    return rows[firsts[:count]], places
 
 
 class Encoded(Detector):

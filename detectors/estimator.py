@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from firstalarm.detectors.blocks import MAX_TRAIN, Blockwise, no_attack_in_training, whole_number
-from firstalarm.detectors.encoding import Absent, Encoder, Preprocess
+from firstalarm.detectors.encoding import Absent, Encoder, Preprocess, distinct_rows
 from firstalarm.detectors.forest import Forest
 from firstalarm.replay.contract import Rows, Training
 from firstalarm.replay.errors import InputError
@@ -160,9 +160,9 @@ class Estimator(Blockwise):
         # The compiled forest does not know where scikit-learn sends absent values.
         if self._forest is not None and (self.encoder.preprocess != "none" or np.isfinite(rows).all()):
             return self._forest.score(rows)
-        return np.asarray(
-            (_attack_chance if self._classifies else _oddness)(self.model, self._table(rows)), np.float64
-        )
+        distinct, places = distinct_rows(rows)
+        scores = (_attack_chance if self._classifies else _oddness)(self.model, self._table(distinct))
+        return np.asarray(scores, np.float64)[places]
 
 
 def _attack_chance(model: Any, table: Any) -> Any:

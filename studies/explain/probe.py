@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from firstalarm.detectors.encoding import distinct_rows
 from firstalarm.replay.contract import Detector, Rows
 from firstalarm.replay.errors import DetectorError
 from firstalarm.replay.events import Chunk, Events, Floats, Ints, View
@@ -55,9 +56,7 @@ class Probe:
         """What a method of the detector that takes encoded rows gives for these variants of the event."""
         back: slice | Ints = slice(None)
         if self.looks_back:
-            keys = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}")[:, 0]
-            _, firsts, back = np.unique(keys, return_index=True, return_inverse=True)
-            values = values[firsts]
+            values, back = distinct_rows(values)
         with blamed_on_detector("on a changed event"), np.errstate(all="ignore"):
             pieces = list(self._observed(values))
             rows = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -63,7 +63,7 @@ def test_a_file_cannot_name_a_class_that_is_no_model(tmp_path, name):
             new.writestr(
                 member, old.read(member).replace(b"firstalarm.detectors.profile:Profile", name.encode())
             )
-    with pytest.raises(firstalarm.InputError, match="would run code|damaged"):
+    with pytest.raises(firstalarm.InputError, match="would run code"):
         firstalarm.run(plant(polls=200), tmp_path / "changed")
 
 
