@@ -20,7 +20,7 @@ from firstalarm.detectors.importing import is_users
 from firstalarm.detectors.storing import NotPlainDataError, Packer, Unpacker
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.contract import Detector, RecordDetector, Rows
-from firstalarm.replay.errors import InputError, unknown_name
+from firstalarm.replay.errors import InputError, check_format, unknown_name
 from firstalarm.replay.events import Bools, Events, Floats, Kind, Layout, rearranged
 from firstalarm.replay.lane import Lane
 from firstalarm.replay.learning import describe
@@ -101,11 +101,7 @@ class Saved:
             raise InputError(f"{name} is already fitted: {unknown_name('parameter', unknown, ['trust'])}")
         with self._opened() as archive:
             manifest = json.loads(archive.read(MANIFEST))
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"{name}: it has format {manifest['format']}, from a newer firstalarm. "
-                    f"This one reads up to {FORMAT}."
-                )
+            check_format(name, manifest["format"], FORMAT)
             self._lanes: dict[Kind, dict[str, Any]] = manifest["lanes"]
             self.thresholds = {kind: float(lane["threshold"]) for kind, lane in self._lanes.items()}
             self.layouts = {

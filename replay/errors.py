@@ -31,6 +31,14 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {what} {name!r}.{hint} Known: {listed}")
 
 
+def check_format(place: object, found: int, known: int) -> None:
+    """Refuse what a later version stored."""
+    if found > known:
+        raise InputError(
+            f"{place}: it has format {found}, from a newer firstalarm. This one reads up to {known}."
+        )
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

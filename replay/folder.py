@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, check_format
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,8 +94,5 @@ def read_run(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder}: this is not a run folder, since it has no {RUN}.") from None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RUN}: the file is damaged ({error}).") from error
-    if version > FORMAT:
-        raise InputError(
-            f"{folder}: it has format {version}, from a newer firstalarm. This one reads up to {FORMAT}."
-        )
+    check_format(folder, version, FORMAT)
     return run

@@ -28,7 +28,7 @@ FIELD_CELLS = 4
 # The slot of this kind holds the verdict on the link's last request.
 _REQUEST = -1
 # An unknown kind outranks any doubt about a value in a known one.
-_KIND_BONUS = 3.0
+KIND_BONUS = 3.0
 # A message is early if it comes within this share of the usual period.
 _EARLY = 0.25
 
@@ -123,7 +123,7 @@ def judge(
                 # A new address is context, and no reason for a flag.
                 child = node.last - node.first
             elif child < 0:
-                _note(verdicts, row, node.evidence + _KIND_BONUS, Cue.KIND.value, kind, key)
+                _note(verdicts, row, node.evidence + KIND_BONUS, Cue.KIND.value, kind, key)
             kind = node.child + child if child >= 0 else -1
 
         if kind >= 0:

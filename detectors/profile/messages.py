@@ -12,10 +12,10 @@ from firstalarm.detectors.profile.fields import (
     learn_states,
     plain_fields,
 )
-from firstalarm.detectors.profile.judging import FIELD_CELLS, SLOT_CELLS, judge
+from firstalarm.detectors.profile.judging import FIELD_CELLS, KIND_BONUS, SLOT_CELLS, judge
 from firstalarm.detectors.profile.kinds import KindTree, find_replies, presence_weights
 from firstalarm.detectors.profile.reasons import reasons
-from firstalarm.detectors.profile.tables import CUE, INHERITED, SUBJECT, VALUE, Cue, Pool, Tables
+from firstalarm.detectors.profile.tables import CUE, INHERITED, SCORE, SUBJECT, VALUE, Cue, Pool, Tables
 from firstalarm.replay.events import Events, Floats, Ints
 
 # Limits on how a field moves need this many changes to rest on, and stand this far above the peak seen.
@@ -42,7 +42,7 @@ class MessageProfile(Tables):
         self.layout, self.nodes = events.layout, tree.nodes
         self.weights = presence_weights(len(events.layout.features))
         self.direction, self.reply = find_replies(events, tree.headers)
-        # The headers with few values, which may say what is new about a message of an unknown shape.
+        # The headers with few values, whatever the kind.
         distinct = ((int(column), np.unique(events.values[:, column])) for column in tree.headers)
         self.headers = {column: values for column, values in distinct if len(values) <= _HEADER_VALUES}
         stretch = events.after_break.cumsum()
@@ -115,17 +115,24 @@ class MessageProfile(Tables):
             column.flags.writeable = False
         tables = self.weights, self.nodes, self.fields, self.pool, self.direction, self.reply
         judge(*columns, *tables, index, memory, measuring, verdicts)
-        self._name_new_headers(events, verdicts)
+        self._weigh_new_headers(events, verdicts)
         return verdicts, (index, memory)
 
-    def _name_new_headers(self, events: Events, verdicts: Floats) -> None:
-        """A better reason, and the same score, for a message whose set of fields is new."""
-        rows = np.flatnonzero(verdicts[:, CUE] == Cue.KIND)
-        rows = rows[(verdicts[rows, SUBJECT] == 0) & (verdicts[rows, INHERITED] == 0)]
-        for column, known in reversed(self.headers.items()) if len(rows) else ():
+    def _weigh_new_headers(self, events: Events, verdicts: Floats) -> None:
+        """A short training period misses rare kinds. One with a header that no kind has is odder than those."""
+        flagged = np.flatnonzero(verdicts[:, SCORE])
+        if not len(flagged):
+            return
+        cues, constant = verdicts[flagged, CUE], self.fields["seen_low"] == self.fields["seen_high"]
+        in_constant = constant.take(verdicts[flagged, SUBJECT].astype(np.intp), mode="clip")
+        rows = flagged[(cues == Cue.KIND) | ((cues == Cue.RANGE) & in_constant)]
+        highest = self.nodes["evidence"][0] + KIND_BONUS
+        for column, known in self.headers.items():
             values = events.values[rows, column]
-            new = ~np.isin(values, known) & ~np.isnan(values)
-            verdicts[rows[new], CUE], verdicts[rows[new], SUBJECT] = Cue.HEADER, column
+            new = (known.take(known.searchsorted(values), mode="clip") != values) & ~np.isnan(values)
+            # The fewer values a header has had, the more a new one says.
+            new &= verdicts[rows, SCORE] < (score := highest + 1 / len(known))
+            verdicts[rows[new]] = score, Cue.HEADER, column, 0, 0
             verdicts[rows[new], VALUE] = values[new]
 
     def reasons(self, verdicts: Floats) -> list[str]:

@@ -46,6 +46,7 @@ _NAMES = {
 }
 _BENIGN = {"0", "benign", "normal", "natural", "false", "no"}
 _JUST_ATTACK = {"1", "attack", "anomaly", "malicious", "true", "yes"}
+_NUMBER = re.compile(r"\d+([.,]\d*)?([eE]\+?\d+)?")
 _TIME = re.compile(r"\d{9,}([.,]\d*)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}[ T]\d.*")
 
 
@@ -92,7 +93,7 @@ def _header(member: Member, head: bytes) -> Header:
         spare = [f"column {number + 1}" for number in range(len(header.cells))]
         if 2 <= len(cells) <= 3 and all(map(_TIME.fullmatch, cells[:2])):
             return header.as_first_row(["start", "end", "attack", *spare[3:]][: len(spare)])
-        if len(cells) == 2 and cells[0].isdecimal():
+        if len(cells) == 2 and _NUMBER.fullmatch(cells[0]):
             return header.as_first_row(["frame", "label", *spare[2:]])
     raise InputError(
         f"{member.name}: this is not a label file. It needs the columns frame and label, or start and end."
@@ -108,7 +109,9 @@ def _codes(
         # The apostrophe is the guard that keeps a spreadsheet from running the cell.
         given = {role: cell.removeprefix("'") for role, cell in zip(roles, cells, strict=True)}
         given = {role: cell for role, cell in given.items() if cell not in ABSENT}
-        label = re.sub(r"^(\d+)[.,]0+$", r"\1", given.get("label", given.get("attack", "")))
+        label = re.sub(
+            r"^(\d+)(?:[.,]0+)?(?:[eE]\+?0+)?$", r"\1", given.get("label", given.get("attack", ""))
+        )
         if by_frame and not label and roles[0] == "label":
             raise InputError("stands where a label is needed")
         # A window's attack may be numbered from 0.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from firstalarm.replay.capture import Attack, Capture, CaptureBuilder, Dialect
 from firstalarm.replay.cells import to_numpy
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, check_format
 from firstalarm.replay.events import Chunk, Ints, text_code
 from firstalarm.replay.gas import GasDialect
 from firstalarm.replay.modbus.register_map import RegisterMap
@@ -83,10 +83,7 @@ class Stored(Recipe):
             raise InputError(f"{sample.file}: its `firstalarm` metadata is damaged ({error}).") from error
 
     def _restore(self, sample: Block, stored: dict[str, Any]) -> None:
-        if (version := int(stored.get("format", FORMAT))) > FORMAT:
-            raise InputError(
-                f"{sample.file}: it has format {version}, from a newer firstalarm. This one reads {FORMAT}."
-            )
+        check_format(sample.file, int(stored.get("format", FORMAT)), FORMAT)
         columns = sample.table.column_names
         self.features = {name: c for name, c in stored.get("features", {}).items() if c in columns}
         self.text_features = frozenset(stored.get("texts", ()))

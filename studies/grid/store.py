@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, check_format
 from firstalarm.replay.folder import to_json, whole_folder
 
 FORMAT = 1
@@ -25,10 +25,7 @@ def _read_document(path: Path) -> dict[str, Any]:
         version, _ = int(document["format"]), document["study"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: the file is damaged ({error}).") from error
-    if version > FORMAT:
-        raise InputError(
-            f"{path}: it has format {version}, from a newer firstalarm. This one reads up to {FORMAT}."
-        )
+    check_format(path, version, FORMAT)
     return document
 
 

@@ -15,7 +15,7 @@ from firstalarm.detectors.registry import Blueprint
 from firstalarm.replay import folder
 from firstalarm.replay.capture import Input
 from firstalarm.replay.environment import environment
-from firstalarm.replay.errors import InputError
+from firstalarm.replay.errors import InputError, check_format
 from firstalarm.studies.store.hyperparameters import hyperparameters
 
 FORMAT = 1
@@ -132,10 +132,7 @@ def checked(document: Any, place: object) -> dict[str, Any]:
     version = document.get("format") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{place}: the study is damaged (it has no format number).")
-    if version > FORMAT:
-        raise InputError(
-            f"{place}: it has format {version}, from a newer firstalarm. This one reads up to {FORMAT}."
-        )
+    check_format(place, version, FORMAT)
     if missing := [name for name in schema()["required"] if name not in document]:
         raise InputError(f"{place}: the study is damaged (it has no {missing[0]!r}).")
     return dict(document)

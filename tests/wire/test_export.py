@@ -45,6 +45,7 @@ def test_a_plants_own_capture_survives_injection_and_export(tmp_path):
     "text",
     [
         "".join(f"{frame};{int(frame in (3, 4))}\n" for frame in range(1, 7)),
+        "".join(f"{frame:.2E},{frame in (3, 4):.2E}\n" for frame in range(1, 7)),
         "Frame Number,Label\r\n3,attack\r\n\r\n4,attack\r\n",
         f"start,end\n{START + 2},{START + 3}\n",
         "Start;End\n2023-11-14 22:13:22;2023-11-14T23:13:23+01:00\n",
