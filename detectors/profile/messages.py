@@ -119,7 +119,7 @@ class MessageProfile(Tables):
         return verdicts, (index, memory)
 
     def _weigh_new_headers(self, events: Events, verdicts: Floats) -> None:
-        """A short training period misses rare kinds. One with a header that no kind has is odder than those."""
+        """A short training period misses rare kinds. One with a header that no kind has is odder."""
         flagged = np.flatnonzero(verdicts[:, SCORE])
         if not len(flagged):
             return

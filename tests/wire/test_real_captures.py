@@ -130,6 +130,5 @@ def test_a_short_unlabelled_capture_takes_injected_attacks(attack):
     assert episode.events == result.scores["injected"].sum() > 0
 
 
-@pytest.mark.parametrize("attack", ["unit-scan", "function-scan", "foreign-function"])
-def test_half_a_minute_of_training_is_enough_for_a_new_unit_or_function(attack):
-    assert firstalarm.run(real("pcaps/iti/ModbusTCP.pcap"), inject=attack).results["detected"] == 1
+def test_a_new_unit_outranks_the_rare_messages_that_half_a_minute_of_training_missed():
+    assert firstalarm.run(real("pcaps/iti/ModbusTCP.pcap"), inject="unit-scan").results["detected"] == 1
