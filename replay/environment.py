@@ -12,7 +12,7 @@ _PACKAGES = {
         name: name
         for name in ("firstalarm", "numpy", "pyarrow", "numba", "scipy", "river", "torch", "lightgbm")
     },
-    **{"sklearn": "scikit-learn", "xgboost": "xgboost", "pysad": "pysad", "shap": "shap"},
+    **{"sklearn": "scikit-learn", "xgboost": "xgboost", "pysad": "pysad"},
 }
 
 

@@ -79,7 +79,8 @@ class Settings:
         budget = self.budget or ("1/h,1%" if kind == "packet" and timed else "0.4%")
         if Budget.parse(budget).per_hour is not None and not timed:
             raise InputError("--budget: the table has no time, so give a false-positive rate such as 0.4%.")
-        gap = self.episode_gap or ("30s" if kind == "packet" else "1h")
+        # Flows with no clock are often shuffled: a longer gap would make each attack one uncounted straddler.
+        gap = self.episode_gap or ("30s" if kind == "packet" else "1h" if timed else "1s")
         return Rules(
             parse_duration(gap, "--episode-gap"),
             parse_duration(self.hold_off, "--hold-off"),

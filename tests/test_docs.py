@@ -23,7 +23,9 @@ PAGES = sorted([ROOT / "README.md", ROOT / "captures/README.md", *ROOT.glob("doc
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if re.search("```(sh|python)", p.read_text())], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if re.search("```(sh|python)", p.read_text())], ids=lambda p: p.stem
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "captures").symlink_to(ROOT / "captures")
     monkeypatch.chdir(tmp_path)
@@ -35,7 +37,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "python":
             exec(code, names)
         elif language == "sh":
-            done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", code], capture_output=True, text=True)
+            done = subprocess.run(
+                ["bash", "-e", "-o", "pipefail", "-c", code], capture_output=True, text=True
+            )
             assert done.returncode == 0, code + done.stderr
 
 
@@ -46,10 +50,14 @@ def test_links_lead_somewhere():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_is_in_the_manual_with_options_that_it_has(command, capsys):
-    uses = [use for page in PAGES for use in re.findall(rf"firstalarm {command}\b([^`\n|]*)", page.read_text())]
+    uses = [
+        use for page in PAGES for use in re.findall(rf"firstalarm {command}\b([^`\n|]*)", page.read_text())
+    ]
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])
-    assert uses and set(re.findall(r"--[\w-]+", " ".join(uses))) <= set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+    assert uses and set(re.findall(r"--[\w-]+", " ".join(uses))) <= set(
+        re.findall(r"--[\w-]+", capsys.readouterr().out)
+    )
 
 
 def test_docstring_examples():

@@ -113,6 +113,12 @@ def caveats(run: Run) -> list[str]:
                 f"{counted(calibration['allowed'], 'alarm')} on its "
                 f"{calibration['benign_events']:,} benign {kind}s, so the threshold is uncertain."
             )
+        own = run["results"].get("kinds", {}).get(kind, run["results"])
+        if calibration and not own["true_positives"] + own["false_positives"] and (own["roc_auc"] or 0) > 0.5:
+            said.append(
+                f"Nothing was flagged: benign {kind}s scored {lane['threshold']:g} in calibration, and no "
+                "replayed score is higher. `firstalarm rescore` shows what a looser budget would catch."
+            )
         if lane["resolution_s"] is None:
             said.append("The table has no time, so it replays in row order and latency is counted in events.")
     if uncounted := run["results"]["uncounted_events"]:

@@ -56,3 +56,12 @@ def test_saved_answer_is_a_whole_run_and_the_original_stays(tmp_path):
     assert {file.name: file.read_bytes() for file in run.folder.iterdir()} == before
     assert {file.name for file in (tmp_path / "again").iterdir()} == set(before)
     assert firstalarm.load(tmp_path / "again").run["settings"]["budget"] == "0/h"
+
+
+def test_a_threshold_that_nothing_can_pass_is_explained():
+    rows = pd.RangeIndex(400)
+    attack = (rows % 100).isin([60, 61])
+    table = pd.DataFrame({"time": rows, "score": 1.0 * (attack | (rows == 180)), "attack": attack})
+    result = firstalarm.run(table, "column:score")
+    assert result.threshold == 1 and "Nothing was flagged" in str(result)
+    assert "Nothing was flagged" not in str(firstalarm.rescore(result, budget="5%"))

@@ -143,3 +143,9 @@ def test_a_converted_capture_holds_the_attacks_that_a_replay_injects(tmp_path, e
     assert np.nanmax(column(read, "pressure measurement")) > 1e6
     with pytest.raises(firstalarm.InputError, match="never replaced"):
         firstalarm.convert(capture, written.files[0])
+
+
+def test_shuffled_flows_with_no_time_are_all_counted():
+    frame = flows().drop(columns="time")
+    results = firstalarm.run(frame).results
+    assert results["attack_events"] == (frame.attack[1500:] != "benign").sum() > 0
