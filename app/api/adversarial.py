@@ -17,7 +17,7 @@ from firstalarm.replay.options import sort_options
 from firstalarm.replay.readers import Readable
 from firstalarm.replay.readers.options import ReadOptions
 from firstalarm.report.adversarial_page import as_page, as_text
-from firstalarm.studies.adversarial.design import MODELS, TRAININGS, Design
+from firstalarm.studies.adversarial.design import MODEL_PARAMS, MODELS, TRAININGS, Design
 from firstalarm.studies.adversarial.figures import COLUMNS, Figures
 from firstalarm.studies.adversarial.split import Split
 from firstalarm.studies.adversarial.trial import trial
@@ -58,7 +58,10 @@ class AdversarialStudy(StudyResult):
 
 def _blueprints(detectors: Any, params: Mapping[str, Any] | None, seed: int) -> list[Blueprint]:
     listed = detectors if isinstance(detectors, list | tuple) else [detectors]
-    blueprints = [resolve(detector, params, seed) for detector in listed or MODELS]
+    blueprints = [
+        resolve(one, {**(MODEL_PARAMS.get(one, {}) if isinstance(one, str) else {}), **(params or {})}, seed)
+        for one in listed or MODELS
+    ]
     names = [blueprint.name for blueprint in blueprints]
     for blueprint in blueprints:
         if blueprint.saved:
@@ -127,7 +130,7 @@ def study_adversarial(
         arguments = asdict(design) | asdict(reading)
         arguments |= {
             "detectors": [blueprint.name for blueprint in blueprints],
-            "params": blueprints[0].described_params(),
+            "params": {name: blueprints[0].described_params()[name] for name in params or ()},
             "test_on": read[1].name if read[1:] else None,
         }
         inputs = [asdict(source) for capture in read for source in capture.inputs]

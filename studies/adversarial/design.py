@@ -10,6 +10,8 @@ from firstalarm.replay.settings import Settings
 from firstalarm.sim.evasion import DEFAULT_QUERIES, Reach, check_queries
 
 MODELS = ("random-forest", "xgboost", "lightgbm", "ebm")
+# Fully grown trees give too many benign flows the top score of 1, which no threshold can then be below.
+MODEL_PARAMS = {"random-forest": {"min_samples_leaf": 3, "class_weight": "balanced"}}
 TRAININGS = ("regular", "adversarial")
 # An FPR of this many percent or more is marked.
 FPR_LIMIT = 0.4

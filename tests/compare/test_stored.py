@@ -10,7 +10,7 @@ from pyld import jsonld
 
 import firstalarm
 from firstalarm.studies.store.document import schema
-from support import cli
+from support import ROOT, cli
 from support.browser import browser, overflow, unfold, visit  # noqa: F401
 from support.core import flows, plant
 
@@ -142,3 +142,13 @@ def test_a_wrong_password_costs_no_work_and_is_not_shown(captures, store, tmp_pa
     with pytest.raises(firstalarm.InputError, match="MongoDB refused") as refusal:
         compare(captures, store=store.replace("-7", "-8"), out=tmp_path / "study")
     assert "sesame" not in str(refusal.value) and not (tmp_path / "study").exists()
+
+
+def test_a_study_folder_of_format_1_opens_whole(tmp_path):
+    copy = shutil.copytree(ROOT / "tests/fixtures/study-format-1", tmp_path / "study")
+    [row] = firstalarm.runs(tmp_path).to_dict("records")
+    assert (row["kind"], row["detectors"], row["problem"]) == ("unseen", "profile", None)
+    jsonschema.validate(json.loads((copy / "study.jsonld").read_text()), schema())
+    recall = (copy / "recall.csv").read_bytes()
+    firstalarm.study_unseen(plant(attacks=30), folds=2, jobs=1, out=copy)
+    assert (copy / "earlier/1/recall.csv").read_bytes() == recall
