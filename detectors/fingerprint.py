@@ -54,7 +54,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from (value.dtype, value.shape)
         if value.dtype.names:
             # Field by field, since the padding between them is arbitrary.
-            yield from map(np.asarray(value).__getitem__, value.dtype.names)
+            record: Any = value
+            yield from (record[name] for name in value.dtype.names)
         else:
             yield value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
     elif type(value) in (list, tuple, dict):

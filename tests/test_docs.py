@@ -51,7 +51,7 @@ def test_links_lead_somewhere():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_is_in_the_manual_with_options_that_it_has(command, capsys):
     uses = [
-        use for page in PAGES for use in re.findall(rf"firstalarm {command}\b([^`\n|]*)", page.read_text())
+        use for page in PAGES for use in re.findall(rf"firstalarm {command}\b([^`\n|)]*)", page.read_text())
     ]
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])

@@ -4,6 +4,7 @@
 >>> page = Page("Recall by attack")
 >>> page.paragraph("An attack named <script> stays text.")
 >>> page.chart(charts.bars([{"attack": "A", "recall": 0.5}], "attack", "recall"), "Recall")
+'recall'
 >>> "named &lt;script&gt; stays" in page.html()
 True
 """

@@ -83,7 +83,7 @@ def find_grid(distinct: Floats) -> tuple[float, float, float] | None:
         origin = distinct.mean() - step * places.mean()
         error = np.abs(distinct - origin - step * places).max()
         if error <= step / 20:
-            return origin, step, max(3 * error, step / 1000)
+            return float(origin), float(step), float(max(3 * error, step / 1000))
     return None
 
 

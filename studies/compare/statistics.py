@@ -77,6 +77,11 @@ def mean_difference(first: Floats, second: Floats) -> Finding:
     return Finding(float((first - second).mean())) if np.isfinite([first, second]).all() else _INFINITE
 
 
+def _mean_in_order(values: Floats, axis: int) -> Floats:
+    """A resample that only reorders the data must tie with it, or rounding would move the interval."""
+    return np.asarray(np.sort(values, axis).mean(axis))
+
+
 def bootstrap(first: Floats, second: Floats, seed: int) -> tuple[Finding, Floats]:
     """The 95% BCa interval of the mean difference, resampling data sets, and the resampled means."""
     if (mean := mean_difference(first, second)).why_not:
@@ -89,7 +94,9 @@ def bootstrap(first: Floats, second: Floats, seed: int) -> tuple[Finding, Floats
     if not np.ptp(gaps):
         return Finding(why_not="undefined: the difference is the same on every data set"), np.empty(0)
     with warnings.catch_warnings(action="ignore"):
-        found = stats.bootstrap((gaps,), np.mean, n_resamples=RESAMPLES, rng=np.random.default_rng(seed))
+        found = stats.bootstrap(
+            (gaps,), _mean_in_order, n_resamples=RESAMPLES, rng=np.random.default_rng(seed)
+        )
     interval = [float(end) for end in found.confidence_interval]
     if not np.isfinite(interval).all():
         return Finding(why_not="undefined: the resampled means hardly vary"), np.empty(0)

@@ -99,3 +99,9 @@ def test_three_contenders_get_friedman_and_corrected_pairs_on_the_data_sets_they
     assert rows[0]["difference"] == -4.5
     assert rows[0]["wilcoxon_p"] == 3 * 2 / 2**8
     assert rows[0]["friedman_p"] == pytest.approx(1 / 6**6)
+
+
+def test_a_change_in_the_last_digits_does_not_move_the_interval():
+    gaps, rng = np.array([0.0502, 0.2199, 0.1309, 0.05, 0.0083]), np.random.default_rng(0)
+    intervals = [bootstrap(gaps + rng.normal(0, 1e-10, 5), np.zeros(5), 0)[0].value for _ in range(20)]
+    assert np.ptp(intervals, axis=0).max() < 1e-8

@@ -55,7 +55,7 @@ def test_code_in_a_saved_file_runs_only_when_trusted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["subprocess:Popen", "firstalarm.detectors.external:Program", "sklearn.pipeline:Path"]
+    "name", ["subprocess:Popen", "firstalarm.detectors.external:Program", "sklearn.pipeline:Counter"]
 )
 def test_a_file_cannot_name_a_class_that_is_no_model(tmp_path, name):
     with zipfile.ZipFile(FORMAT_1 / "packets") as old, zipfile.ZipFile(tmp_path / "changed", "w") as new:
