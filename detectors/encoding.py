@@ -170,7 +170,9 @@ def distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
     """The distinct rows, and each row's place among them. Polling repeats itself."""
     firsts, places = np.empty((2, len(rows)), np.int64)
     slots = np.full(2 << len(rows).bit_length(), -1)
-    count = _first_occurrences(np.require(rows, requirements=["C", "W"]).view(np.int32), slots, firsts, places)
+    count = _first_occurrences(
+        np.require(rows, requirements=["C", "W"]).view(np.int32), slots, firsts, places
+    )
     return rows[firsts[:count]], places
 
 

@@ -12,7 +12,7 @@ from firstalarm.replay.errors import InputError, unknown_name
 from firstalarm.replay.events import BENIGN, Chunk, Floats, Kind, Layout, rearranged
 from firstalarm.replay.merge import merge
 from firstalarm.replay.spool import Spool
-from firstalarm.replay.units import MINUTE, SECOND
+from firstalarm.replay.units import MINUTE, SECOND, format_time, is_time, parse_time
 
 CHUNK_BYTES = 4 * 2**20
 MAX_ATTACKS = 10_000
@@ -245,11 +245,19 @@ def unite(captures: Sequence[Capture]) -> Capture:
     )
 
 
+def _moved(capture: Capture, by: int) -> Capture:
+    """Its own end of training moves with it."""
+    train = capture.default_train
+    if is_time(train):
+        train = format_time(parse_time(train, "--train") + by)
+    return replace(capture, shift=capture.shift + by, default_train=train)
+
+
 def by_kind(captures: Sequence[Capture], align: bool) -> list[Capture]:
     """One capture for each kind of event. `align` moves them all to start when the first does."""
     if align:
         start = captures[0].time_at(0)
-        captures = [replace(c, shift=c.shift + start - c.time_at(0)) for c in captures]
+        captures = [_moved(capture, start - capture.time_at(0)) for capture in captures]
     kinds = dict.fromkeys(capture.kind for capture in captures)
     return [unite([capture for capture in captures if capture.kind == kind]) for kind in kinds]
 

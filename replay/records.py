@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from firstalarm.replay.events import Events, Floats, Ints, Layout
+from firstalarm.replay.events import Events, Ints, Layout
 from firstalarm.replay.modbus.names import Naming, naming
 
 Record = dict[str, Any]
@@ -30,12 +30,6 @@ def _as_text(records: list[Record], layout: Layout) -> None:
         texts = layout.texts[name]
         for record in records:
             record[name] = texts.get(record[name]) or f"#{int(record[name]):x}"
-
-
-def field_name(layout: Layout, event: Floats, column: int) -> str:
-    """What a column means in one event: for a Modbus value, the register that it belongs to."""
-    modbus = naming(layout)
-    return modbus.name(event, column) if modbus else layout.features[column]
 
 
 def _alike(events: Events, modbus: Naming | None) -> list[Ints]:

@@ -21,7 +21,8 @@ EXCEPTION = 0x80
 READINGS, READING_COUNT = 2999, 9
 SETTINGS, SETTING_COUNT = 3049, 18
 OFF, MANUAL, AUTOMATIC = 0, 1, 2
-BY_PUMP, BY_SOLENOID = 0, 1
+# The control scheme. With 0, the controller works the pump.
+BY_SOLENOID = 1
 LARGEST_FLOAT = 3.4e38
 
 _CHECKS = [int(check).to_bytes(2) for check in gas.CHECKSUM_OF_LRC]

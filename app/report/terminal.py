@@ -121,6 +121,11 @@ def caveats(run: Run) -> list[str]:
             )
         if lane["resolution_s"] is None:
             said.append("The table has no time, so it replays in row order and latency is counted in events.")
+    known = [attack for lane in run["lanes"].values() for attack in lane["attacks"].values()]
+    if not run["results"]["episodes"] and any(one["last_start_in_training_ns"] is not None for one in known):
+        said.append(
+            "Every labelled attack began in the training period. A shorter --train would replay some."
+        )
     if uncounted := run["results"]["uncounted_events"]:
         said.append(
             f"Not counted: {counted(uncounted, 'event')} of episodes that began in the training period."

@@ -64,3 +64,12 @@ def test_flows_report_all_attacks_and_none_before_its_record_exists():
     attacks = everything_flagged.attacks.set_index("attack")
     assert len(attacks) == 15
     assert 119 <= attacks.loc["Heartbleed", "latency_median_s"] <= 120
+
+
+def test_aligned_packets_and_flows_score_as_each_does_alone():
+    both = firstalarm.run([real(GAS), real(FLOWS)], align=True).results["kinds"]
+    for kind, name in (("packet", GAS), ("flow", FLOWS)):
+        alone = firstalarm.run(real(name)).results
+        assert [both[kind][key] for key in ("events", "recall")] == [
+            alone[key] for key in ("events", "recall")
+        ]

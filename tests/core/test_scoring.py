@@ -150,3 +150,8 @@ def test_chance_matches_what_a_random_detector_detects():
 
 def test_few_episodes_give_no_interval():
     assert [row["recall_ci"] for row in firstalarm.run(flows(), "random").results["attacks"]] == [None, None]
+
+
+def test_attacks_that_all_lie_in_training_are_pointed_out():
+    table = pd.DataFrame({"time": range(100), "score": 0, "attack": [None] * 10 + ["A"] + [None] * 89})
+    assert "shorter --train" in " ".join(str(firstalarm.run(table, "column:score")).split())
