@@ -37,7 +37,10 @@ class Snapshot:
     def __init__(self, lane: Lane, train: str | None) -> None:
         detector, layout, capture = lane.detector, lane.script.view.layout, lane.script.capture
         # For each file's SHA-256, the --train that says which part of it the detector has seen.
-        trained_with = {source.sha256: train or capture.default_train for source in capture.inputs}
+        # Under --align a time would be on another capture's clock, so there it is a share.
+        share = f"{(lane.script.periods.train_end + 0.5) / len(capture):.12f}"
+        train = share if capture.shift else train or capture.default_train
+        trained_with = {source.sha256: train for source in capture.inputs}
         if isinstance(detector, Restored):
             trained_with = detector.trained_with | (trained_with if lane.script.periods.train_end else {})
             layout, detector = detector.layout, detector.inner
