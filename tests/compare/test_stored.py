@@ -7,6 +7,7 @@ import jsonschema
 import pymongo
 import pytest
 from pyld import jsonld
+from scipy.stats import friedmanchisquare
 
 import firstalarm
 from firstalarm.studies.store.document import schema
@@ -152,3 +153,19 @@ def test_a_study_folder_of_format_1_opens_whole(tmp_path):
     recall = (copy / "recall.csv").read_bytes()
     firstalarm.study_unseen(plant(attacks=30), folds=2, jobs=1, out=copy)
     assert (copy / "earlier/1/recall.csv").read_bytes() == recall
+
+
+def test_three_detectors_over_six_data_sets_get_friedmans_test():
+    captures = [plant(seed, polls=900, attacks=30) for seed in range(6)]
+    detectors = ["sklearn.linear_model:LogisticRegression", "never", "random"]
+    study = firstalarm.study_compare(captures, detectors, scale="standard", pca=3, explained=0, jobs=1)
+    auc = study.statistics.query("measure == 'roc_auc'")
+    table = study.figures.pivot(index="dataset", columns="contender", values="roc_auc")
+    assert auc.friedman_p.tolist() == pytest.approx(
+        [friedmanchisquare(*table.to_numpy().T).pvalue] * 3, abs=0.05
+    )
+    assert auc.difference.iloc[0] == pytest.approx((table.LogisticRegression - table.never).mean())
+    # With Holm's correction for three pairs, six data sets cannot reach 0.05.
+    assert auc.wilcoxon_p.isna().all() and auc.why_not.str.contains("at least 7").all()
+    stored = json.loads((study.folder / "study.jsonld").read_text())
+    assert stored["preprocessing"] == {"scale": "standard", "one_hot": False, "pca": 3}

@@ -148,3 +148,9 @@ def test_any_flags_what_one_member_sees_and_vote_needs_most():
 def test_a_misspelt_parameter_is_named():
     with pytest.raises(firstalarm.InputError, match="Did you mean 'n_estimators'"):
         firstalarm.run(readings(), "lightgbm", params={"n_estimator": 3})
+
+
+def test_detectors_and_their_parameters_are_listed():
+    assert {"profile", "blstm", "stack"} < set(firstalarm.list_detectors().name)
+    parameters = firstalarm.list_detectors("random-forest").set_index("parameter").default
+    assert (parameters["n_estimators"], parameters["refit"]) == (100, None)

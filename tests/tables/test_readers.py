@@ -149,3 +149,25 @@ def test_shuffled_flows_with_no_time_are_all_counted():
     frame = flows().drop(columns="time")
     results = firstalarm.run(frame).results
     assert results["attack_events"] == (frame.attack[1500:] != "benign").sum() > 0
+
+
+def test_the_original_cicids_quirks(tmp_path):
+    frame = timed_flows(30).assign(Timestamp="4/7/2017 2:05", **{"Fwd Header Length": 40})
+    frame = frame.astype({"Flow Packets/s": object})
+    frame.loc[:1, "Flow Packets/s"] = ["Infinity", "NaN"]
+    frame = pd.concat([frame, frame["Fwd Header Length"]], axis=1).add_prefix(" ")
+    capture = read_text(tmp_path, frame.to_csv(index=False) + ("," * (frame.shape[1] - 1) + "\n") * 3)
+    assert len(capture) == 30 and capture.inputs[0].skipped == {"empty row": 3}
+    assert set(pd.to_datetime(capture.read().start)) == {pd.Timestamp("2017-07-04 17:05")}
+    assert np.isnan(column(capture, "Flow Packets/s")).sum() == 2
+
+
+def test_hikari_columns_take_newcicids_names_and_units(tmp_path):
+    """The columns are from its documentation, not from one of its files."""
+    header = "uid,flow_duration,fwd_pkts_tot,flow_iat.avg,payload_bytes_per_second,traffic_category,Label"
+    capture = read_text(
+        tmp_path, f"{header}\nC1,1.5,4,500000,80,Background,0\nC2,0.25,2,250000,9,Probing,1\n"
+    )
+    assert labels(capture) == [None, "Probing"] and "untried" in str(capture.inputs[0].notes)
+    assert column(capture, "Flow Duration").tolist() == [1_500_000, 250_000]
+    assert column(capture, "Flow IAT Mean").tolist() == [500_000, 250_000]
