@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from firstalarm import __version__
-from firstalarm.detectors.adapt import own
 from firstalarm.detectors.importing import is_users
 from firstalarm.detectors.storing import NotPlainDataError, Packer, Unpacker
 from firstalarm.replay.capture import Capture
@@ -24,6 +23,7 @@ from firstalarm.replay.errors import InputError, check_format, unknown_name
 from firstalarm.replay.events import Bools, Events, Floats, Kind, Layout, rearranged
 from firstalarm.replay.lane import Lane
 from firstalarm.replay.learning import describe
+from firstalarm.replay.periods import share_ending_at
 from firstalarm.replay.settings import Settings
 
 FORMAT = 1
@@ -38,7 +38,7 @@ class Snapshot:
         detector, layout, capture = lane.detector, lane.script.view.layout, lane.script.capture
         # For each file's SHA-256, the --train that says which part of it the detector has seen.
         # Under --align a time would be on another capture's clock, so there it is a share.
-        share = f"{(lane.script.periods.train_end + 0.5) / len(capture):.12f}"
+        share = share_ending_at(lane.script.periods.train_end, len(capture))
         train = share if capture.shift else train or capture.default_train
         trained_with = {source.sha256: train for source in capture.inputs}
         if isinstance(detector, Restored):
@@ -189,9 +189,11 @@ def trained_on(detector: Detector) -> Counter[str]:
     """How many events of each attack a saved detector, or an ensemble's saved members, were fitted on."""
     if isinstance(detector, Restored):
         return Counter(detector.trained_on)
-    return sum(
-        map(trained_on, detector.members if isinstance(detector, own("ensemble:Ensemble")) else ()), Counter()
-    )
+    # Every run asks, and importing the ensemble would load numba.
+    ensemble = sys.modules.get("firstalarm.detectors.ensemble")
+    if ensemble and isinstance(detector, ensemble.Ensemble):
+        return sum(map(trained_on, detector.members), Counter())
+    return Counter()
 
 
 class Restored(Detector):

@@ -14,10 +14,10 @@ from firstalarm.replay.contract import Detector
 from firstalarm.replay.engine import Engine, Stage, Watcher, no_progress
 from firstalarm.replay.environment import environment
 from firstalarm.replay.episodes import NO_EPISODE
-from firstalarm.replay.events import Chunk, Ints, Layout
+from firstalarm.replay.events import Layout
 from firstalarm.replay.lane import Lane, Progress
 from firstalarm.replay.recording import save_calibrations, top_threshold, write_results
-from firstalarm.replay.scores import Roster, Scored, ScoresWriter, read_scores
+from firstalarm.replay.scores import Roster, Scored, ScoresWriter, read_scores, record_keys
 from firstalarm.replay.script import Script
 from firstalarm.replay.settings import Settings
 from firstalarm.replay.units import SECOND, format_time
@@ -55,10 +55,6 @@ def lane_facts(lane: Lane) -> dict[str, Any]:
             for code, attack in enumerate(script.attacks)
         },
     }
-
-
-def _record_keys(events: Chunk | Scored, first_file: int = 0) -> Ints:
-    return (events.source.astype(np.int64) - first_file) << 40 | events.record
 
 
 @dataclass
@@ -102,11 +98,11 @@ class Experiment:
             else s.events
             for s in splices
         ]
-        keys, copies = np.unique(np.concatenate(list(map(_record_keys, originals))), return_counts=True)
+        keys, copies = np.unique(np.concatenate(list(map(record_keys, originals))), return_counts=True)
         flagged = 0
         for scored in Engine([self._trained(script.without_placebo(), stack)], progress=self.progress):
             hits = scored[scored.flagged & (scored.episode == NO_EPISODE)]
-            flagged += int(copies[np.isin(keys, _record_keys(hits, script.first_file))].sum())
+            flagged += int(copies[np.isin(keys, record_keys(hits, script.first_file))].sum())
         return int(copies.sum()), flagged
 
     def run(self, path: Path, described: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def boundary(capture: Capture, train: str | None) -> int:
     return capture.position(time)
 
 
+def share_ending_at(train_end: int, events: int) -> str:
+    """The --train for which `boundary` gives `train_end`. Half an event more outlasts the rounding."""
+    return f"{(train_end + 0.5) / events:.12f}"
+
+
 @dataclass(frozen=True)
 class Periods:
     """Events before `fit_end` fit the model, those up to `train_end` calibrate it, and the rest replay."""

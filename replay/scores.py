@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from firstalarm.replay.cells import from_numpy, from_texts, to_numpy
 from firstalarm.replay.episodes import NO_EPISODE
-from firstalarm.replay.events import Bools, Columns, Floats, Ints, Kind
+from firstalarm.replay.events import Bools, Chunk, Columns, Floats, Ints, Kind
 from firstalarm.replay.spans import Spans
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -36,6 +36,11 @@ class Scored(Columns):
     record: Ints
     after_label: Bools  # a label of this event's attack had reached the detector
     reason: Texts
+
+
+def record_keys(events: Chunk | Scored, first_file: int = 0) -> Ints:
+    """A number for each event's file and record. Messages that arrived in one frame share it."""
+    return (events.source.astype(np.int64) - first_file) << 40 | events.record
 
 
 @dataclass(slots=True, eq=False)

@@ -14,6 +14,11 @@ from firstalarm.replay.readers.options import ReadOptions
 Readables: TypeAlias = "Readable | Sequence[Readable]"
 
 
+def is_simulated(name: str) -> bool:
+    """Whether `firstalarm.simulate` gave this name, from which its capture can be made again."""
+    return name.startswith("simulated plant (")
+
+
 def _read_one(capture: Readable, options: ReadOptions) -> Capture:
     name = os.fspath(capture) if isinstance(capture, str | os.PathLike) else ""
     if name.lower().endswith(".toml"):
@@ -22,7 +27,7 @@ def _read_one(capture: Readable, options: ReadOptions) -> Capture:
 
         scenario, sha256 = load_scenario(Path(name).expanduser())
         return simulate(scenario, name, sha256)
-    if name.startswith("simulated plant (") and not os.path.lexists(name):
+    if is_simulated(name) and not os.path.lexists(name):
         from firstalarm.api.simulation import simulate_named
 
         return simulate_named(name)

@@ -3,11 +3,12 @@
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firstalarm.api.captures import Readables, read_all
-from firstalarm.api.extension import Extension
+from firstalarm.api.extension import Extension, all_suppliers
 from firstalarm.api.extensions import EXTENSIONS
 from firstalarm.replay import writers
 from firstalarm.replay.engine import no_progress
@@ -72,14 +73,7 @@ def convert(
     read, donors = read_all(captures, reading), read_all(attacks_from, reading)
     if len({capture.kind for capture in read}) != 1:
         raise InputError("convert takes one or more captures of one kind: packets or flows.")
-    (script,) = write_scripts(
-        read,
-        settings,
-        donors,
-        lambda capture, first: [
-            one for extension in extensions for one in extension.suppliers(capture, first)
-        ],
-    )
+    (script,) = write_scripts(read, settings, donors, partial(all_suppliers, extensions))
     progress("writing", 0, 0)
     capture = attacked.attacked_capture(script, donors) if script.injections else script.capture
     truth = attacked.ground_truth(script)

@@ -44,6 +44,15 @@ class Explanation:
 
         return pd.DataFrame(self.facts["features"], columns=["feature", "value", "attribution"])
 
+    def _account(self) -> str:
+        facts = self.facts
+        if facts["why_not"]:
+            return f"There are no attributions: {facts['why_not']}"
+        base = f"Benign events in its place score {facts['base']:.4g}."
+        if facts["features"]:
+            return f"{base} These features make the difference (SHAP):"
+        return f"{base} The events before it decide that."
+
     def __repr__(self) -> str:
         facts = self.facts
         truth = f"attack {facts['attack']}" if facts["attack"] else "a benign event"
@@ -51,14 +60,7 @@ class Explanation:
             f"Alarm {facts['alarm']} at {facts['time']}, on {truth}: record {facts['record']} of "
             f"{facts['source']}. Its score is {facts['score']:.4g}, the threshold {facts['threshold']:.4g}.",
             *([f"The detector's reason: {facts['reason']}."] if facts["reason"] else []),
-            f"There are no attributions: {facts['why_not']}"
-            if facts["why_not"]
-            else f"Benign events in its place score {facts['base']:.4g}. "
-            + (
-                "These features make the difference (SHAP):"
-                if facts["features"]
-                else "The events before it decide that."
-            ),
+            self._account(),
         ]
         rows = [
             [

@@ -23,3 +23,7 @@ class Extension:
 
     def finish(self, experiment: Experiment, run: dict[str, Any], folder: Path) -> None:
         """After the replay: add to `run`, which becomes run.json, or write files into the run folder."""
+
+
+def all_suppliers(extensions: Sequence[Extension], capture: Capture, replay_from: int) -> list[Supplier]:
+    return [one for extension in extensions for one in extension.suppliers(capture, replay_from)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from firstalarm.api.captures import Readables, read_all
+from firstalarm.api.captures import Readables, is_simulated, read_all
 from firstalarm.detectors.trust import code_named
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.errors import InputError
@@ -33,12 +33,11 @@ def same_captures(
     given: Readables, stored: Sequence[Mapping[str, Any]], arguments: Mapping[str, Any]
 ) -> list[Capture]:
     """Read the captures that were given, or else those that were stored, and refuse any that differs."""
-    paths = [source["path"] for source in stored]
-    if not (isinstance(given, list | tuple) and not given):
-        paths = list(given) if isinstance(given, list | tuple) else [given]
-    else:
+    paths: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    if not paths:
+        paths = [source["path"] for source in stored]
         for path in paths:
-            if not (Path(path).expanduser().exists() or path.startswith("simulated plant (")):
+            if not (Path(path).expanduser().exists() or is_simulated(path)):
                 raise InputError(f"{path}: the capture is not here. Say where it is with --capture.")
     if len(paths) != len(stored):
         raise InputError(f"--capture: give {len(stored)}, in the order of the stored ones.")

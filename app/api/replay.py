@@ -3,18 +3,17 @@
 import os
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from firstalarm.api.captures import Readables, read_all
-from firstalarm.api.extension import Extension
+from firstalarm.api.extension import Extension, all_suppliers
 from firstalarm.api.extensions import EXTENSIONS
 from firstalarm.api.result import Result, new_result
 from firstalarm.detectors.registry import resolve
-from firstalarm.replay.capture import Capture
 from firstalarm.replay.engine import no_progress
 from firstalarm.replay.errors import InputError
 from firstalarm.replay.experiment import Experiment
-from firstalarm.replay.inject.contract import Supplier
 from firstalarm.replay.lane import Progress
 from firstalarm.replay.options import sort_options
 from firstalarm.replay.readers.options import ReadOptions
@@ -44,11 +43,7 @@ def plan(
         raise InputError("give at least one capture.")
 
     settings = blueprint.settle(settings, replayed)
-
-    def suppliers(capture: Capture, replay_from: int) -> list[Supplier]:
-        return [one for extension in extensions for one in extension.suppliers(capture, replay_from)]
-
-    scripts = write_scripts(replayed, settings, donors, suppliers)
+    scripts = write_scripts(replayed, settings, donors, partial(all_suppliers, extensions))
     experiment = Experiment(scripts, blueprint.make, settings, progress, chunk_size=chunk_size, donors=donors)
     described = {
         "captures": [capture.name for capture in replayed],

@@ -13,6 +13,7 @@ from firstalarm.replay.events import Floats, Ints, Kind
 from firstalarm.replay.scores import KINDS, Roster, Scored, read_scores
 from firstalarm.replay.units import SECOND, to_nanoseconds
 from firstalarm.report.episode_table import EpisodeTable
+from firstalarm.report.terminal import results_by_kind
 from firstalarm.report.trace import Trace
 from firstalarm.report.tradeoff import Candidates, Sweep
 
@@ -53,7 +54,7 @@ def read_lanes(path: Path, run: Mapping[str, Any]) -> list[LaneView]:
 
     views = []
     for kind, facts in run["lanes"].items():
-        results = run["results"].get("kinds", {}).get(kind, run["results"])
+        results = results_by_kind(run)[kind]
         hold_off, own = to_nanoseconds(facts["hold_off_s"]), episodes[episodes.kind == kind]
         alarms = results["events"] if results["alarms"] is None else results["alarms"]
         trace = Trace(kind, roster, hold_off, results["events"], alarms, duration)

@@ -93,7 +93,7 @@ def _add_details(page: Page, run: Run) -> None:
         with page.folded("By occurrence: the first, second and later episodes of each attack", learns):
             page.table(*tables.occurrence_table(run))
     with page.folded("As a classifier of single events"):
-        by_kind: dict[str, Any] = results.get("kinds") or dict.fromkeys(run["lanes"], results)
+        by_kind = terminal.results_by_kind(run)
         page.table(
             ["Events", *_CLASSIFIER.values()],
             [[f"{kind}s", *map(own.get, _CLASSIFIER)] for kind, own in by_kind.items()],

@@ -72,6 +72,11 @@ def _cost(results: Row, lane: Row) -> str:
     return f"{flagged}, at {limit}."
 
 
+def results_by_kind(run: Run) -> dict[str, Row]:
+    """Each lane's results. Those of a run with one lane stand at the top."""
+    return {kind: run["results"].get("kinds", {}).get(kind, run["results"]) for kind in run["lanes"]}
+
+
 def verdict(run: Run) -> str:
     """What was caught, how fast and at what cost."""
     results = run["results"]
@@ -86,7 +91,7 @@ def verdict(run: Run) -> str:
         caught = (
             f"{results['detected']:,} of {counted(results['episodes'], 'attack episode')} detected; {speed}."
         )
-    by_kind: Row = results.get("kinds") or dict.fromkeys(run["lanes"], results)
+    by_kind = results_by_kind(run)
     costs = [
         (f"{kind.capitalize()}s: " if len(by_kind) > 1 else "") + _cost(own, run["lanes"][kind])
         for kind, own in by_kind.items()
@@ -113,7 +118,7 @@ def caveats(run: Run) -> list[str]:
                 f"{counted(calibration['allowed'], 'alarm')} on its "
                 f"{calibration['benign_events']:,} benign {kind}s, so the threshold is uncertain."
             )
-        own = run["results"].get("kinds", {}).get(kind, run["results"])
+        own = results_by_kind(run)[kind]
         if calibration and not own["true_positives"] + own["false_positives"] and (own["roc_auc"] or 0) > 0.5:
             said.append(
                 f"Nothing was flagged: benign {kind}s scored {lane['threshold']:g} in calibration, and no "

@@ -12,18 +12,14 @@ import numpy as np
 from firstalarm.replay.alerts.log import NO_TIME, AlertLog
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.errors import InputError
-from firstalarm.replay.events import Bools, Chunk, Floats, Ints
+from firstalarm.replay.events import Bools, Floats, Ints
 from firstalarm.replay.readers.columns import end_columns
+from firstalarm.replay.scores import record_keys
 from firstalarm.replay.units import MINUTE, SECOND
 
 UNMATCHED, EXACT, SAME_TICK, EARLIER = range(4)
 # Logs keep microseconds, some as floats.
 _SLACK = 999
-
-
-def event_keys(chunk: Chunk) -> Ints:
-    """Messages that arrived in one frame share a key, since an IDS cannot tell them apart."""
-    return chunk.source.astype(np.int64) << 40 | chunk.record
 
 
 @dataclass
@@ -32,7 +28,8 @@ class Matches:
     rule: Ints
     records: Ints
     delay: Ints
-    # The `event_keys` that have an alert, in order, and the highest-scoring alert of each.
+    # The `record_keys` that have an alert, in order, and the highest-scoring alert of each.
+    # An IDS cannot tell the messages of one frame apart.
     keys: Ints
     alerts: Ints
 
@@ -56,7 +53,7 @@ class _Candidates:
             for end, column in enumerate(columns if self.has_hosts else ()):
                 if column is not None:
                     ends[:, end] = chunk.values[rows, column]
-            kept = chunk.time, chunk.start, chunk.record, event_keys(chunk)
+            kept = chunk.time, chunk.start, chunk.record, record_keys(chunk)
             pieces.append([*(part[rows] for part in kept), done + rows, ends])
             done += len(chunk)
         self.time, self.start, self.record, self.key, self.position, self.ends = map(

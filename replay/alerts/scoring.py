@@ -16,7 +16,6 @@ from firstalarm.replay.alerts.matching import (
     SAME_TICK,
     UNMATCHED,
     Matches,
-    event_keys,
     match_alerts,
 )
 from firstalarm.replay.contract import Detector, Rows
@@ -24,7 +23,7 @@ from firstalarm.replay.errors import InputError
 from firstalarm.replay.events import Bools, Chunk, Events, Floats, Ints, Layout, View
 from firstalarm.replay.experiment import Experiment
 from firstalarm.replay.lane import Lane
-from firstalarm.replay.scores import Scored
+from firstalarm.replay.scores import Scored, record_keys
 from firstalarm.replay.script import write_scripts
 from firstalarm.replay.spans import Silences, Spans
 from firstalarm.replay.units import HOUR, SECOND, format_seconds, format_time
@@ -40,7 +39,7 @@ class _AlertView(View):
         self._keys, self._alerts = np.r_[matches.keys, 2**63 - 1], np.r_[matches.alerts, -1]
 
     def __call__(self, chunk: Chunk) -> Events:
-        keys = event_keys(chunk)
+        keys = record_keys(chunk)
         found = self._keys.searchsorted(keys)
         alerts = np.where(self._keys[found] == keys, self._alerts[found], -1.0)
         return Events(self.layout, chunk.time, alerts[:, None], chunk.link, chunk.after_break)

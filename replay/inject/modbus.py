@@ -10,7 +10,8 @@ import numpy as np
 from firstalarm.replay.capture import Attack, Capture
 from firstalarm.replay.inject import modbus_readings as readings
 from firstalarm.replay.inject import modbus_requests as requests
-from firstalarm.replay.inject.modbus_targets import READS, Conversation, Plant, Splice
+from firstalarm.replay.inject.contract import Splice
+from firstalarm.replay.inject.modbus_targets import READS, Conversation, Plant
 from firstalarm.replay.inject.recorded import donor_name
 from firstalarm.replay.units import MINUTE, SECOND
 

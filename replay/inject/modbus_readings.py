@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from firstalarm.replay.events import Floats, rearranged
-from firstalarm.replay.inject.modbus_targets import READS, Block, Conversation, Splice
+from firstalarm.replay.inject.contract import Splice
+from firstalarm.replay.inject.modbus_targets import READS, Block, Conversation
 from firstalarm.replay.modbus.fields import HEADER
 
 _FEWEST_POLLS = 3

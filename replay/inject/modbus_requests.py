@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from firstalarm.replay.events import rearranged
-from firstalarm.replay.inject.modbus_targets import READS, WRITES, Block, Conversation, Item, Splice
+from firstalarm.replay.inject.contract import Splice
+from firstalarm.replay.inject.modbus_targets import READS, WRITES, Block, Conversation, Item
 from firstalarm.replay.modbus.fields import TABLES
 from firstalarm.replay.units import SECOND
 

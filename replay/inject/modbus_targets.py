@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints, rearranged, text_code
-from firstalarm.replay.inject import contract
 from firstalarm.replay.modbus import fields
 from firstalarm.replay.modbus.compiled import Bytes
 from firstalarm.replay.modbus.decoder import Decoder
@@ -24,11 +23,6 @@ WRITES = (5, 6, 15, 16, 23)
 # Conversations are read this many at a time, since the first mostly serves.
 _AT_ONCE = 64
 _LONGEST_DELAY = SECOND
-
-
-@dataclass(frozen=True)
-class Splice(contract.Splice):
-    donor: str = ""
 
 
 @dataclass(frozen=True)

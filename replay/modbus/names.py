@@ -50,9 +50,8 @@ class Naming:
         own = values[:, ~named]
         if packed:
             bits = (16 * positions[:, None] + np.arange(16)).ravel()
-            own = np.asarray(own.astype(np.int64)[:, :, None] >> np.arange(16) & 1).reshape(len(own), -1)[
-                :, bits < packed
-            ]
+            unpacked = np.asarray(own.astype(np.int64)[:, :, None] >> np.arange(16) & 1)
+            own = unpacked.reshape(len(own), -1)[:, bits < packed]
             positions = bits[bits < packed]
         names += [f"{prefix} {number}" for number in (start + positions).tolist()]
         return names, np.concatenate([values[:, named], own], axis=1)

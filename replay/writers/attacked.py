@@ -11,6 +11,7 @@ import numpy as np
 from firstalarm.replay.capture import Capture
 from firstalarm.replay.events import BENIGN
 from firstalarm.replay.folder import to_json, write_csv
+from firstalarm.replay.periods import share_ending_at
 from firstalarm.replay.script import Script
 from firstalarm.replay.spool import Spool
 from firstalarm.replay.units import SECOND, format_time
@@ -43,7 +44,7 @@ def attacked_capture(script: Script, donors: Sequence[Capture]) -> Capture:
         spool=spool.sorted(),
         shift=0,
         # The share that ends training at the same event, though the count has changed.
-        default_train=f"{(train_end + 0.5) / len(spool):.12f}" if train_end else capture.default_train,
+        default_train=share_ending_at(train_end, len(spool)) if train_end else capture.default_train,
         plant=None,
     )
 

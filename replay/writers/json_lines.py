@@ -50,11 +50,11 @@ def spelt(
 
 def members(layout: Layout, values: Floats) -> list[pa.Array]:
     """For each feature `,"name":value`, or nothing where an event lacks it."""
-    present = ~np.isnan(values).all(axis=0)
+    present = np.asarray(~np.isnan(values).all(axis=0))
     return [
         spelt(values[:, column], layout.texts.get(name), f",{json.dumps(name)}:")
         for column, name in enumerate(layout.features)
-        if np.asarray(present)[column]
+        if present[column]
     ]
 
 

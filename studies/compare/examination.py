@@ -15,9 +15,10 @@ from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.metrics.outcomes import quantile
 from firstalarm.replay.script import Script
 from firstalarm.studies.compare.options import CompareOptions
-from firstalarm.studies.explain.normal import Normal, field_value, sample
+from firstalarm.studies.explain.normal import Normal, sample
 from firstalarm.studies.explain.probe import Probe, as_they_are, probes_at
 from firstalarm.studies.explain.quality import explanation_error, max_sensitivity, morf_area
+from firstalarm.studies.explain.ranking import ranked_features
 from firstalarm.studies.explain.robustness import lipschitz_bound, smallest_flip
 from firstalarm.studies.explain.shapley import Attribution, Shap, basic_join
 
@@ -125,21 +126,13 @@ class Examination:
         }
 
     def _local(self, row: int, output: float, attribution: Attribution) -> dict[str, Any]:
-        script, events, values = self._script, self._events, attribution.values.round(12)
+        script, events = self._script, self._events
         layout, fields = script.view.layout, self._probes[row].event.values[0]
-        largest = np.argsort(-np.abs(values), kind="stable")[: min(FEATURES_KEPT, np.count_nonzero(values))]
         return {
             "source": int(events.source[row]),
             "record": int(events.record[row]),
             "attack": None if events.attack[row] == BENIGN else script.attacks[events.attack[row]].name,
             "output": output,
             "base": float(attribution.base),
-            "features": [
-                {
-                    "feature": layout.features[column],
-                    "value": field_value(layout, column, fields[column]),
-                    "attribution": float(values[column]),
-                }
-                for column in largest
-            ],
+            "features": ranked_features(layout, layout.features, fields, attribution.values)[:FEATURES_KEPT],
         }

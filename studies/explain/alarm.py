@@ -16,8 +16,9 @@ from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.script import Script
 from firstalarm.replay.units import SECOND
 from firstalarm.studies.compare.options import AlarmOptions
-from firstalarm.studies.explain.normal import Normal, field_value
-from firstalarm.studies.explain.probe import Probe, as_they_are
+from firstalarm.studies.explain.normal import Normal
+from firstalarm.studies.explain.probe import LARGEST_OUTPUT, Probe, as_they_are
+from firstalarm.studies.explain.ranking import ranked_features
 from firstalarm.studies.explain.shapley import Shap
 
 GAP = "seconds since the event before"
@@ -60,7 +61,8 @@ def explain_event(
                 detector.reset()
         probe = Probe(detector, script.view(event), detector.lookback, as_they_are)
         probe.check()
-        if not math.isclose(score := probe(probe.event.values)[0], min(recorded, 1e150), rel_tol=1e-4):
+        score = probe(probe.event.values)[0]
+        if not math.isclose(score, min(recorded, LARGEST_OUTPUT), rel_tol=1e-4):
             raise InputError(
                 f"the detector now gives the alarm's event {score:.6g}, and the run recorded {recorded:.6g}. "
                 "Its code has changed, or it does not repeat itself."
@@ -71,19 +73,8 @@ def explain_event(
         # The probe takes the last column as a move in time, which only a detector that looks back can feel.
         background[:, -1] = (background[:, -1] - gap) * probe.looks_back
         attribution = Shap(background, options.coalitions, seed)(probe, np.append(probe.event.values[0], 0))
-    names, values, shares = (
-        (*layout.features, GAP),
-        [*probe.event.values[0], gap],
-        attribution.values.round(12),
-    )
+    values = np.append(probe.event.values[0], gap)
     return {
         "base": float(attribution.base),
-        "features": [
-            {
-                "feature": names[column],
-                "value": field_value(layout, column, values[column]),
-                "attribution": float(shares[column]),
-            }
-            for column in np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
-        ],
+        "features": ranked_features(layout, (*layout.features, GAP), values, attribution.values),
     }

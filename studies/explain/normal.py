@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints, Layout
+from firstalarm.replay.events import BENIGN, Chunk, Floats, Ints
 from firstalarm.replay.script import Script
 from firstalarm.replay.units import SECOND
 
@@ -70,12 +70,3 @@ class Normal:
         units = np.where(high > low, high - low, 1.0)
         units[layout.columns(list(layout.texts))] = 0
         return cls(chosen, units)
-
-
-def field_value(layout: Layout, column: int, value: float) -> float | str | None:
-    """A field as JSON can hold it: None if absent, and the text behind a code."""
-    if np.isnan(value):
-        return None
-    if column < len(layout.features) and (texts := layout.texts.get(layout.features[column])):
-        return texts.get(value, "another text")
-    return float(value) if np.isfinite(value) else str(value)

@@ -14,7 +14,7 @@ from firstalarm.replay.learning import blamed_on_detector
 from firstalarm.replay.units import LONGEST, SECOND
 
 # Leaves room to add and square scores.
-_LARGEST = 1e150
+LARGEST_OUTPUT = 1e150
 # Any preprocessing that stands between the features and the detector.
 Prepare = Callable[[Events], Events]
 
@@ -63,7 +63,7 @@ class Probe:
             outputs = np.asarray(getattr(self.detector, method)(rows), np.float64)[back]
         if np.isnan(outputs).any():
             raise DetectorError("the detector returned NaN for a changed event")
-        return outputs.clip(-_LARGEST, _LARGEST)
+        return outputs.clip(-LARGEST_OUTPUT, LARGEST_OUTPUT)
 
     def __call__(self, values: Floats) -> Floats:
         return self.through("score", values)
