@@ -82,7 +82,12 @@ def read_csv(path: Path, texts: Sequence[str]) -> "pd.DataFrame":
     """Undoes `write_csv`. `texts` are the columns that hold users' text."""
     import pandas as pd
 
-    frame = pd.read_csv(path, dtype=dict.fromkeys(texts, "string"), keep_default_na=False, na_values=[""])
+    # pandas before 3.1 drops a float's last digits unless asked not to. Later ones deprecate the asking.
+    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+    precision: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
+    frame = pd.read_csv(
+        path, dtype=dict.fromkeys(texts, "string"), keep_default_na=False, na_values=[""], **precision
+    )
     return frame.assign(**{name: frame[name].str.removeprefix("'") for name in texts})
 
 

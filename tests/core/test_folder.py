@@ -1,0 +1,11 @@
+"""The tables of a run folder read back as they were written."""
+
+import numpy as np
+
+from firstalarm.replay import folder
+
+
+def test_a_float_keeps_every_digit(tmp_path):
+    recalls = np.random.default_rng(0).random(1000).tolist()
+    folder.write_csv(tmp_path / "table.csv", ["recall"], ([recall] for recall in recalls))
+    assert folder.read_csv(tmp_path / "table.csv", []).recall.tolist() == recalls
